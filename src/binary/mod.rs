@@ -1,0 +1,98 @@
+//! Reads the GPU code in built files. Every size in them is checked before it is believed.
+
+mod bundle;
+mod container;
+pub mod coverage;
+mod image;
+mod offloading;
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, ensure};
+
+pub use container::read;
+
+/// The most different combinations of targets that one file's units may have.
+const MAX_KINDS: usize = 4096;
+
+/// Code for one target.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Image {
+    pub target: String,
+    /// It holds no code, as after a link for a target that its objects lack.
+    pub is_empty: bool,
+}
+
+/// The units that have the same images. A unit is one source file's code, or one device link's.
+#[derive(Debug, Default)]
+pub struct Kind {
+    pub units: usize,
+    /// The first few archive members that such units are in.
+    pub members: Vec<String>,
+}
+
+/// A file's GPU code, in totals, so that the memory for it does not grow with the file.
+#[derive(Debug, Default)]
+pub struct Contents {
+    pub kinds: BTreeMap<Vec<Image>, Kind>,
+    /// Bytes for each target, after decompression.
+    pub sizes: BTreeMap<String, u64>,
+}
+
+impl Contents {
+    fn add(&mut self, unit: Vec<(Image, u64)>, member: Option<&str>) -> Result<()> {
+        if unit.is_empty() {
+            return Ok(());
+        }
+        let mut images = Vec::new();
+        for (image, size) in unit {
+            let total = self.sizes.entry(image.target.clone()).or_default();
+            *total = total.saturating_add(size);
+            images.push(image);
+        }
+        images.sort();
+        images.dedup_by(|later, first| later.target == first.target);
+        let kind = self.kinds.entry(images).or_default();
+        kind.units += 1;
+        if kind.members.len() < 3 {
+            kind.members.extend(member.map(str::to_owned));
+        }
+        ensure!(
+            self.kinds.len().max(self.sizes.len()) <= MAX_KINDS,
+            "more than {MAX_KINDS} different sets of targets, which no real build has"
+        );
+        Ok(())
+    }
+
+    pub fn units(&self) -> usize {
+        self.units_where(|_| true).units
+    }
+
+    /// The units whose images pass a test.
+    pub fn units_where(&self, test: impl Fn(&[Image]) -> bool) -> Kind {
+        let mut all = Kind::default();
+        for (_, kind) in self.kinds.iter().filter(|(images, _)| test(images)) {
+            all.units += kind.units;
+            all.members.extend(kind.members.iter().take(3 - all.members.len()).cloned());
+        }
+        all
+    }
+}
+
+/// A little-endian number of `N` bytes from a stream.
+fn number<const N: usize>(reader: &mut impl std::io::Read) -> Result<u64> {
+    let mut bytes = [0; 8];
+    ensure!(reader.read_exact(&mut bytes[..N]).is_ok(), "a header is cut short");
+    Ok(u64::from_le_bytes(bytes))
+}
+
+/// The bytes at a place that a header gives.
+fn slice(bytes: &[u8], offset: u64, size: u64) -> Result<&[u8]> {
+    let range = || bytes.get(usize::try_from(offset).ok()?..usize::try_from(offset.checked_add(size)?).ok()?);
+    range().ok_or_else(|| {
+        anyhow::anyhow!(
+            "a header claims {size} bytes at offset {offset}, where there are only {}",
+            bytes.len()
+        )
+    })
+}

@@ -1,0 +1,168 @@
+//! Groups a project's files by what they get, and prints the groups.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::path::Path;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use crate::arch::Target;
+use crate::commands::output::{BOLD, DIM, GOOD, NOTICE, PLAIN, Table, paint, some_of};
+use crate::invocation::Offload;
+use crate::plan::{Outline, Warning};
+use crate::prepare::Prepared;
+use crate::settings::Settings;
+use crate::text::{count, list};
+
+type Files<'a, Key> = BTreeMap<Key, Vec<&'a str>>;
+
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Group {
+    profile: String,
+    offload: Option<Offload>,
+    before: Outline,
+    after: Outline,
+}
+
+#[derive(Default)]
+pub struct Report<'a> {
+    entries: usize,
+    groups: Files<'a, Group>,
+    untouched: Vec<&'a str>,
+    warnings: Files<'a, Warning>,
+    /// Files with a response file that does not exist, so that some flags could not be seen.
+    incomplete: Vec<&'a str>,
+    errors: Files<'a, String>,
+}
+
+impl<'a> Report<'a> {
+    pub fn add(&mut self, file: &'a str, prepared: &Prepared) {
+        self.entries += 1;
+        if !prepared.missing.is_empty() {
+            self.incomplete.push(file);
+        }
+        let Some(plan) = prepared.plan.as_ref().filter(|plan| plan.after.sides.is_some()) else {
+            return self.untouched.push(file);
+        };
+        let (mut before, mut after) = (plan.before.outline(), plan.after.outline());
+        before.targets.sort();
+        after.targets.sort();
+        let group =
+            Group { profile: plan.choice.profile.clone(), offload: plan.after.offload, before, after };
+        self.groups.entry(group).or_default().push(file);
+        for warning in &plan.warnings {
+            self.warnings.entry(warning.clone()).or_default().push(file);
+        }
+    }
+
+    pub fn add_error(&mut self, file: &'a str, message: String) {
+        self.entries += 1;
+        self.errors.entry(message).or_default().push(file);
+    }
+
+    pub fn errors(&self) -> &Files<'a, String> {
+        &self.errors
+    }
+
+    pub fn status(&self) -> u8 {
+        crate::commands::status(!self.errors.is_empty(), !self.warnings.is_empty())
+    }
+
+    fn largest_first(&self) -> Vec<(&Group, &Vec<&'a str>)> {
+        let mut groups: Vec<_> = self.groups.iter().collect();
+        groups.sort_by_key(|(_, files)| Reverse(files.len()));
+        groups
+    }
+
+    /// Each file whose targets are not those of most files in its language, with both lists.
+    fn odd_targets(&self) -> Vec<(&'a str, &[Target], &[Target])> {
+        let mut sizes: BTreeMap<Offload, BTreeMap<&[Target], usize>> = BTreeMap::new();
+        for (group, files) in &self.groups {
+            if let Some(offload) = group.offload {
+                *sizes.entry(offload).or_default().entry(&group.after.targets).or_default() += files.len();
+            }
+        }
+        let commonest =
+            |sizes: BTreeMap<_, usize>| sizes.into_iter().max_by_key(|entry| entry.1).map(|entry| entry.0);
+        let usual: BTreeMap<_, _> =
+            sizes.into_iter().map(|(offload, sizes)| (offload, commonest(sizes))).collect();
+        let mut odd = Vec::new();
+        for (group, files) in &self.groups {
+            let targets = &group.after.targets[..];
+            if let Some(usual) =
+                group.offload.and_then(|offload| usual[&offload]).filter(|usual| *usual != targets)
+            {
+                odd.extend(files.iter().map(|file| (*file, targets, usual)));
+            }
+        }
+        odd
+    }
+
+    pub fn to_json(&self) -> Value {
+        let group = |(group, files): (&Group, &Vec<&str>)| json!({ "profile": group.profile, "offload": group.offload, "before": group.before, "after": group.after, "files": files });
+        let odd = |(file, targets, usual)| json!({ "file": file, "targets": targets, "usual": usual });
+        let warning = |(warning, files): (&Warning, &Vec<&str>)| json!({ "id": warning.id, "message": warning.message, "severity": warning.severity, "files": files });
+        let error = |(message, files)| json!({ "message": message, "files": files });
+        json!({
+            "entries": self.entries,
+            "groups": self.largest_first().into_iter().map(group).collect::<Vec<_>>(),
+            "untouched": self.untouched,
+            "odd_targets": self.odd_targets().into_iter().map(odd).collect::<Vec<_>>(),
+            "warnings": self.warnings.iter().map(warning).collect::<Vec<_>>(),
+            "incomplete": self.incomplete,
+            "errors": self.errors.iter().map(error).collect::<Vec<_>>(),
+        })
+    }
+
+    pub fn to_text(&self, database: &Path) -> Result<String> {
+        let names =
+            |targets: &[Target]| if targets.is_empty() { "none named".to_owned() } else { list(targets) };
+        let mut text = format!("{} in {}\n", count(self.entries, "command"), database.display());
+        for (group, files) in self.largest_first() {
+            let Group { profile, offload, before, after } = group;
+            let language = offload.map_or("host-only".to_owned(), |offload| offload.to_string());
+            let title =
+                paint(BOLD, format!("{}, {language}, profile {profile}:", count(files.len(), "file")));
+            let mut table = Table::default();
+            let mut row = |name: &str, before: String, after: String| {
+                let change = if before == after {
+                    (DIM, "unchanged".to_owned())
+                } else {
+                    (GOOD, format!("-> {after}"))
+                };
+                table.row([(PLAIN, name.to_owned()), (PLAIN, before), change]);
+            };
+            let cell = |settings: Option<Settings>| {
+                settings.map_or("none".to_owned(), |settings| settings.to_string())
+            };
+            row("host", before.host.to_string(), after.host.to_string());
+            if offload.is_some() {
+                row("device", cell(before.device), cell(after.device));
+                row("targets", names(&before.targets), names(&after.targets));
+            }
+            write!(text, "\n{title} {}\n{}", some_of(files, files.len()), table.render("  "))?;
+        }
+        for (files, what) in [
+            (&self.untouched, "not rewritten"),
+            (&self.incomplete, "with a missing response file, whose flags are not counted"),
+        ] {
+            if !files.is_empty() {
+                let title = paint(BOLD, format!("{} {what}:", count(files.len(), "file")));
+                writeln!(text, "\n{title} {}", some_of(files, files.len()))?;
+            }
+        }
+        let odd = self.odd_targets();
+        if !odd.is_empty() {
+            writeln!(text, "\n{}", paint(NOTICE, "targets that differ from the rest:"))?;
+        }
+        for (file, targets, usual) in odd {
+            writeln!(text, "  {file}: {} (most have {})", names(targets), names(usual))?;
+        }
+        for (warning, files) in &self.warnings {
+            writeln!(text, "\n{}\n  in {}", paint(NOTICE, warning), some_of(files, files.len()))?;
+        }
+        Ok(text)
+    }
+}

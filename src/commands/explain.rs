@@ -1,0 +1,202 @@
+//! `explain`: one command's settings before and after, and the reason for each change.
+
+use std::fmt::Write;
+
+use anyhow::Result;
+use serde_json::{Value, json};
+
+use super::launch::Launch;
+use super::output::{self, BAD, BOLD, DIM, GOOD, NOTICE, PLAIN, Table, paint};
+use super::verify::{self, Verdict};
+use super::{FOUND, OK};
+use crate::arch::Target;
+use crate::chain::Chain;
+use crate::invocation::{Job, Sides};
+use crate::plan::apply::Piece;
+use crate::plan::{Action, Plan, Step, Summary};
+use crate::policy::{Key, SideRules};
+use crate::settings::Settings;
+use crate::text::{list, shown};
+
+pub fn run(chain: Chain, as_json: bool, must_verify: bool) -> Result<u8> {
+    let launch = Launch::new(chain, false)?;
+    let verdict = must_verify.then(|| verify::verify(&launch)).transpose()?;
+    if as_json {
+        output::print_json(&to_json(&launch, verdict.as_ref()))?;
+    } else {
+        output::print(&to_text(&launch, verdict.as_ref())?)?;
+    }
+    Ok(if verdict.is_some_and(|verdict| !verdict.disagreements.is_empty()) { FOUND } else { OK })
+}
+
+fn edits(plan: &Plan) -> impl Iterator<Item = (Action, &Step, &str)> {
+    plan.steps.iter().filter_map(|step| step.edit.as_ref().map(|(action, why)| (*action, step, &**why)))
+}
+
+/// Where a key's value came from. `keep` and a missing key both leave it to the command.
+fn origin<T>(key: &Key<Option<T>>) -> String {
+    key.as_ref().filter(|key| key.value.is_some()).map_or("command".to_owned(), |key| key.origin.to_string())
+}
+
+fn targets_origin(plan: &Plan) -> String {
+    plan.targets_origin.as_ref().map_or("command".to_owned(), ToString::to_string)
+}
+
+fn notes(launch: &Launch) -> Vec<String> {
+    let missing = launch.prepared.missing.iter();
+    let mut notes: Vec<String> =
+        missing.map(|path| format!("the response file {} does not exist", path.display())).collect();
+    let targets = launch.prepared.plan.iter().flat_map(|plan| &plan.after.targets);
+    let generics = list(targets.filter(|target| target.is_generic()));
+    if !generics.is_empty() {
+        notes.push(format!("per-chip macros are not defined under {generics}; `splitcc lint` finds the #if tests that this breaks"));
+    }
+    notes
+}
+
+fn to_json(launch: &Launch, verdict: Option<&Verdict>) -> Value {
+    let plan = launch.prepared.plan.as_ref();
+    let words = launch.head().cloned().chain(launch.pieces().into_iter().flat_map(Piece::into_words));
+    let change = |(action, step, reason): (Action, &Step, &str)| {
+        let words: Vec<_> = step.arg.words.iter().map(|word| word.text.to_string_lossy()).collect();
+        json!({ "action": action, "words": words, "reason": reason })
+    };
+    let side_origins = |side: &SideRules| json!({ "opt": origin(&side.opt), "debug": origin(&side.debug) });
+    json!({
+        "command": words.map(|word| word.to_string_lossy().into_owned()).collect::<Vec<_>>(),
+        "policy": launch.policy.as_ref().and_then(|policy| policy.file.as_ref()).map(|path| path.to_string_lossy()),
+        "profile": plan.map(|plan| &plan.choice.profile),
+        "driver": plan.map(|plan| plan.compiler.habits().name),
+        "job": plan.map(|plan| plan.after.job),
+        "offload": plan.and_then(|plan| plan.after.offload),
+        "host": plan.map(|plan| plan.after.host),
+        "device": plan.and_then(|plan| plan.after.device),
+        "targets": plan.map_or(&[][..], |plan| &plan.after.targets),
+        "before": plan.map(|plan| plan.before.outline()),
+        "origins": plan.map(|plan| json!({
+            "profile": plan.choice.why.to_string(),
+            "host": side_origins(&plan.choice.rules.host),
+            "device": side_origins(&plan.choice.rules.device),
+            "targets": targets_origin(plan),
+        })),
+        "changes": plan.into_iter().flat_map(edits).map(change).collect::<Vec<_>>(),
+        "warnings": plan.map_or(&[][..], |plan| &plan.warnings),
+        "averted": plan.map(Plan::averted).unwrap_or_default(),
+        "notes": notes(launch),
+        "verify": verdict,
+    })
+}
+
+fn to_text(launch: &Launch, verdict: Option<&Verdict>) -> Result<String> {
+    let mut text = String::new();
+    match (&launch.prepared.plan, &launch.policy) {
+        (Some(plan), Some(policy)) => {
+            let mut head = Table::default();
+            let mut row = |name: &str, value: String| head.row([(BOLD, name.to_owned()), (PLAIN, value)]);
+            row("job", format!("{}, by {}", describe(&plan.after), plan.compiler.habits().name));
+            row(
+                "policy",
+                policy.file.as_ref().map_or("built-in".to_owned(), |path| path.display().to_string()),
+            );
+            row("profile", format!("{} ({})", plan.choice.profile, plan.choice.why));
+            if !plan.choice.overrides.is_empty() {
+                row("overrides", list(&plan.choice.overrides));
+            }
+            writeln!(text, "{}", head.render(""))?;
+            if plan.after.sides.is_some() {
+                writeln!(text, "{}", settings_table(plan).render(""))?;
+            }
+            writeln!(text, "{}", changes(plan))?;
+            for fault in plan.averted() {
+                writeln!(text, "{} {} [{}]\n", paint(GOOD, "averted:"), fault.message, fault.id)?;
+            }
+            for warning in &plan.warnings {
+                writeln!(text, "{}\n", paint(NOTICE, warning))?;
+            }
+        }
+        (None, Some(_)) => writeln!(
+            text,
+            "This is not a compiler that splitcc rewrites, so the command passes unchanged.\n"
+        )?,
+        (_, None) => writeln!(text, "SPLITCC_DISABLE is set, so the command passes unchanged.\n")?,
+    }
+    for note in notes(launch) {
+        writeln!(text, "{} {note}\n", paint(BOLD, "note:"))?;
+    }
+    writeln!(text, "{}\n  {}", paint(BOLD, "command"), String::from_utf8_lossy(&launch.shell_command()))?;
+    if let Some(verdict) = verdict {
+        write!(text, "\n{}", verdict.to_text())?;
+    }
+    Ok(text)
+}
+
+fn describe(summary: &Summary) -> String {
+    let job = match summary.job {
+        Job::Query => return "query".to_owned(),
+        Job::Preprocess => "preprocess",
+        Job::Compile => "compile",
+        Job::Link if summary.has_sources => "compile and link",
+        Job::Link => "link",
+    };
+    match (summary.offload, summary.sides) {
+        (Some(offload), _) => format!("{offload} {job}"),
+        (None, Some(Sides::Host)) => format!("host-only {job}"),
+        (None, _) => format!("{job} with no device code"),
+    }
+}
+
+fn settings_table(plan: &Plan) -> Table {
+    let Plan { before, after, .. } = plan;
+    let mut table = Table::with_heading(["", "before", "after", "from"]);
+    let mut row = |name: String, before: String, after: String, from: String| {
+        let style = if before == after { PLAIN } else { GOOD };
+        table.row([(BOLD, name), (PLAIN, before), (style, after), (DIM, from)]);
+    };
+    // A link takes debug info from its objects.
+    let cell = |settings: Option<Settings>| match settings {
+        Some(settings) if after.has_sources => settings.to_string(),
+        Some(settings) => settings.opt.to_string(),
+        None => "none".to_owned(),
+    };
+    let from = |side: &SideRules| match (origin(&side.opt), origin(&side.debug)) {
+        (opt, debug) if opt == debug || !after.has_sources => opt,
+        (opt, debug) => format!("{opt}, {debug}"),
+    };
+    let rules = &plan.choice.rules;
+    if after.builds_host() {
+        row("host".to_owned(), cell(Some(before.host)), cell(Some(after.host)), from(&rules.host));
+    }
+    if after.device.is_some() {
+        row("device".to_owned(), cell(before.device), cell(after.device), from(&rules.device));
+        for (target, settings) in &after.chips {
+            let old = before.of_target(target);
+            if old != before.device || Some(*settings) != after.device {
+                row(format!("  {target}"), cell(old), cell(Some(*settings)), String::new());
+            }
+        }
+    }
+    if after.offload.is_some() {
+        let names =
+            |targets: &[Target]| if targets.is_empty() { "none named".to_owned() } else { list(targets) };
+        row("targets".to_owned(), names(&before.targets), names(&after.targets), targets_origin(plan));
+    }
+    table
+}
+
+fn changes(plan: &Plan) -> String {
+    let mut table = Table::default();
+    let mut last_reason = None;
+    for (action, step, reason) in edits(plan) {
+        let (style, mark) = if action == Action::Add { (GOOD, '+') } else { (BAD, '-') };
+        let words = shown(step.arg.words.iter().map(|word| &word.text));
+        let is_repeated = last_reason.replace(reason) == Some(reason);
+        table.row([
+            (style, format!("{mark} {words}")),
+            (DIM, if is_repeated { "" } else { reason }.to_owned()),
+        ]);
+    }
+    match last_reason {
+        Some(_) => format!("{}\n{}", paint(BOLD, "changes"), table.render("  ")),
+        None => "No changes: the command passes byte for byte.\n".to_owned(),
+    }
+}

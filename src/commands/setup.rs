@@ -1,0 +1,126 @@
+//! `setup`: writes links named like the compilers, and the CMake module.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail};
+
+use super::{OK, output};
+use crate::chain;
+use crate::driver::{self, Identity};
+use crate::options::Options;
+use crate::system::{self, discover, locate, unix};
+use crate::text::{count, list, shown};
+
+const MODULE: &str = include_str!("../../config/splitcc.cmake");
+/// A module is splitcc's own while the checksum after this matches the lines below it.
+const MARK: &str = "# Written by `splitcc setup`, which replaces this file unless it was edited. Checksum ";
+
+pub fn run(folder: &Path) -> Result<u8> {
+    let program =
+        std::env::current_exe().and_then(fs::canonicalize).context("cannot tell where splitcc is")?;
+    let names = compiler_names()?;
+    let folder = std::path::absolute(folder)?;
+    let (bin, module) = (folder.join("bin"), folder.join("splitcc.cmake"));
+    fs::create_dir_all(&bin).with_context(|| format!("cannot make {}", bin.display()))?;
+
+    let mut foreign: Vec<PathBuf> = Vec::new();
+    for link in names.iter().map(|name| bin.join(name)) {
+        if !write_link(&link, &program).with_context(|| format!("cannot write {}", link.display()))? {
+            foreign.push(link);
+        }
+    }
+    if !write_module(&module, &program).with_context(|| format!("cannot write {}", module.display()))? {
+        foreign.push(module.clone());
+    }
+    if !foreign.is_empty() {
+        bail!(
+            "left alone what splitcc did not write, or what was edited since: {}; \
+             move that away and run setup again, or choose another folder",
+            list(foreign.iter().map(|path| path.display()))
+        );
+    }
+
+    let favourite = ["hipcc", "amdclang++", "icpx", "clang++"].into_iter().find(|name| names.contains(*name));
+    let example = favourite.or(names.first().map(String::as_str)).unwrap_or("COMPILER");
+    output::print(&format!(
+        "Wrote splitcc.cmake and {} in {}.\n\n\
+         With CMake:\n  cmake -DCMAKE_PROJECT_TOP_LEVEL_INCLUDES={} ...\n\
+         With any other build, either of:\n  export CXX={}\n  export PATH={}:\"$PATH\"\n",
+        count(names.len(), "compiler link"),
+        folder.display(),
+        shown([&module]),
+        shown([bin.join(example)]),
+        shown([&bin]),
+    ))?;
+    Ok(OK)
+}
+
+/// The compilers on PATH, and those that the policy names.
+fn compiler_names() -> Result<BTreeSet<String>> {
+    let policy = discover::policy(&Options::default(), &system::working_folder())?;
+    let mut names: BTreeSet<String> = policy.compiler_names().map(str::to_owned).collect();
+    for entry in locate::path_folders().iter().flat_map(fs::read_dir).flatten().flatten() {
+        let path = entry.path();
+        let name = chain::file_name(path.as_os_str());
+        // hipcc starts hipcc.pl or hipcc.bin itself.
+        let is_compiler = matches!(driver::identify(name), Identity::Known(_) | Identity::SystemCompiler)
+            && !name.starts_with("hipcc.");
+        if is_compiler && locate::is_runnable(&path) && !locate::is_splitcc(&path) {
+            names.insert(name.to_owned());
+        }
+    }
+    Ok(names)
+}
+
+/// Says whether the place was splitcc's to write.
+fn write_link(link: &Path, program: &Path) -> Result<bool> {
+    match fs::read_link(link) {
+        Ok(target) if target == program => return Ok(true),
+        Ok(target) if chain::is_splitcc(target.as_os_str()) => fs::remove_file(link)?,
+        _ if fs::symlink_metadata(link).is_ok() => return Ok(false),
+        _ => {}
+    }
+    unix::symlink(program, link)?;
+    Ok(true)
+}
+
+/// Says whether the place was splitcc's to write.
+fn write_module(path: &Path, program: &Path) -> Result<bool> {
+    let body = [
+        b"set(_splitcc_program ",
+        &cmake_text(program.as_os_str().as_encoded_bytes())[..],
+        b")\n",
+        MODULE.as_bytes(),
+    ]
+    .concat();
+    let text = [heading(&body).as_bytes(), &body].concat();
+    if let Ok(entry) = fs::symlink_metadata(path) {
+        let old = if entry.is_file() { fs::read(path)? } else { Vec::new() };
+        let (first, rest) = old.split_at(heading(b"").len().min(old.len()));
+        // Leaving an unchanged module alone spares every build a new configure.
+        if old == text || first != heading(rest).as_bytes() {
+            return Ok(old == text);
+        }
+    }
+    let mut file = tempfile::Builder::new()
+        .permissions(unix::ordinary_permissions())
+        .tempfile_in(path.parent().unwrap_or(path))?;
+    file.write_all(&text)?;
+    file.persist(path)?;
+    Ok(true)
+}
+
+fn heading(body: &[u8]) -> String {
+    let mut checksum = flate2::Crc::new();
+    checksum.update(body);
+    format!("{MARK}{:08x}\n", checksum.sum())
+}
+
+/// A bracket argument, in which CMake expands nothing. Its fence is longer than any run of `=` inside.
+fn cmake_text(text: &[u8]) -> Vec<u8> {
+    let fence = vec![b'='; text.iter().filter(|&&byte| byte == b'=').count() + 1];
+    [b"[", &fence[..], b"[", text, b"]", &fence[..], b"]"].concat()
+}

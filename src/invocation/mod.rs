@@ -1,0 +1,216 @@
+//! What a compiler command means: its job, its language, each side's settings and its targets.
+
+pub mod arg;
+mod guess;
+pub mod jobs;
+mod levels;
+pub mod parse;
+pub mod response;
+pub mod source;
+mod table;
+pub mod targets;
+
+use std::fmt;
+
+use serde::Serialize;
+
+pub use guess::guess_compiler;
+pub use levels::Side;
+
+use crate::driver::Compiler;
+use arg::{Arg, Role, Switch};
+use source::{Kind, Source};
+
+/// How far a command goes. Where flags ask for several, the earliest wins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Job {
+    /// It builds nothing, or nothing that splitcc understands.
+    Query,
+    Preprocess,
+    Compile,
+    /// A link, after compiling any sources.
+    Link,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Offload {
+    Hip,
+    Cuda,
+    Sycl,
+    OpenMp,
+}
+
+impl fmt::Display for Offload {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Hip => "HIP",
+            Self::Cuda => "CUDA",
+            Self::Sycl => "SYCL",
+            Self::OpenMp => "OpenMP offload",
+        })
+    }
+}
+
+/// The sides that a command generates code for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sides {
+    Host,
+    Device,
+    Both,
+}
+
+/// A reading of a list of arguments. It is cheap, so the planner takes a new one after each edit.
+pub struct Invocation<'a> {
+    pub compiler: Compiler,
+    /// The arguments that mean something to splitcc, inputs aside.
+    known: Vec<&'a Arg>,
+    /// hipcc can see a word that starts with `-O`.
+    shows_level_like_word: bool,
+    pub sources: Vec<Source<'a>>,
+    pub job: Job,
+    pub offload: Option<Offload>,
+}
+
+impl<'a> Invocation<'a> {
+    pub fn new(compiler: Compiler, args: impl IntoIterator<Item = &'a Arg>) -> Self {
+        let args: Vec<&Arg> = args.into_iter().collect();
+        let sources = source::sources(&compiler, &args);
+        let matters = |arg: &&Arg| match arg.role {
+            Role::Other | Role::Input | Role::LinkerInput => false,
+            Role::Define | Role::Undefine => arg.value().starts_with(b"NDEBUG"),
+            _ => true,
+        };
+        let words = args.iter().filter(|arg| arg.role != Role::Output).flat_map(|arg| &arg.words);
+        let mut invocation = Self {
+            compiler,
+            job: job(&args, &sources),
+            known: args.iter().copied().filter(matters).collect(),
+            shows_level_like_word: compiler.habits().scripted
+                && words.filter(|word| word.file.is_none()).any(|word| word.bytes().starts_with(b"-O")),
+            sources,
+            offload: None,
+        };
+        invocation.offload = invocation.find_offload();
+        invocation
+    }
+
+    pub fn all(&self, role: Role) -> impl DoubleEndedIterator<Item = &'a Arg> {
+        self.known.iter().copied().filter(move |arg| arg.role == role)
+    }
+
+    pub fn last(&self, role: Role) -> Option<&'a Arg> {
+        self.all(role).next_back()
+    }
+
+    fn switch(&self, switch: Switch) -> Option<bool> {
+        self.known.iter().rev().find_map(|arg| match arg.role {
+            Role::On(other) if other == switch => Some(true),
+            Role::Off(other) if other == switch => Some(false),
+            _ => None,
+        })
+    }
+
+    pub fn is_on(&self, switch: Switch) -> bool {
+        self.switch(switch) == Some(true)
+    }
+
+    fn has_source(&self, kind: Kind) -> bool {
+        self.sources.iter().any(|source| source.kind == kind)
+    }
+
+    fn find_offload(&self) -> Option<Offload> {
+        let habits = self.compiler.habits();
+        if !habits.clang_based || self.job == Job::Query || (self.sources.is_empty() && self.job != Job::Link)
+        {
+            return None;
+        }
+        let names_chips = self.all(Role::Arch).any(|arg| !self.hipcc_takes(arg));
+        let names_devices = names_chips || self.last(Role::OffloadTriples).is_some();
+        let links_hip = habits.scripted || self.is_on(Switch::HipLink) || self.is_on(Switch::NewDriver);
+        if self.has_source(Kind::Hip) {
+            Some(Offload::Hip)
+        } else if self.has_source(Kind::Cuda) {
+            Some(Offload::Cuda)
+        } else if self.switch(Switch::Sycl).unwrap_or(self.compiler.implies_sycl) {
+            Some(Offload::Sycl)
+        } else if self.links_rdc() && links_hip {
+            let nvidia = self.all(Role::Arch).any(|arg| arg.value().starts_with(b"sm_"));
+            Some(if nvidia { Offload::Cuda } else { Offload::Hip })
+        } else if self.is_on(Switch::OpenMp) && names_devices {
+            Some(Offload::OpenMp)
+        } else {
+            None
+        }
+    }
+
+    fn links_rdc(&self) -> bool {
+        self.job == Job::Link && self.is_on(Switch::Rdc)
+    }
+
+    /// `None` for a command that the policy does not concern.
+    pub fn sides(&self) -> Option<Sides> {
+        let only = self.known.iter().rev().find_map(|arg| match arg.role {
+            Role::Only(sides) => Some(sides),
+            _ => None,
+        });
+        match (self.offload, self.sources.is_empty()) {
+            _ if self.job == Job::Query => None,
+            (None, true) => None,
+            (None, false) => Some(Sides::Host),
+            (Some(_), true) => Some(Sides::Device),
+            (Some(_), false) => only.or(Some(Sides::Both)),
+        }
+    }
+
+    pub fn has_device(&self) -> bool {
+        matches!(self.sides(), Some(Sides::Device | Sides::Both))
+    }
+
+    /// Whether the device link goes through clang-linker-wrapper, which in LLVM 19 works at the
+    /// host's level.
+    pub fn links_at_host_level(&self) -> bool {
+        let wrapped = match self.offload {
+            Some(Offload::OpenMp) => self.job == Job::Link,
+            Some(Offload::Hip | Offload::Cuda) => self.links_rdc() && self.is_on(Switch::NewDriver),
+            Some(Offload::Sycl) | None => false,
+        };
+        wrapped && !self.compiler.habits().intel
+    }
+
+    pub fn writes_dependencies(&self) -> bool {
+        self.last(Role::Depfile).or(self.last(Role::Dependencies)).is_some()
+    }
+
+    /// Whether SYCL host code goes to another compiler, which sees none of the command's flags.
+    pub fn has_separate_host(&self) -> bool {
+        self.offload == Some(Offload::Sycl) && self.last(Role::HostCompiler).is_some()
+    }
+}
+
+fn job(args: &[&Arg], sources: &[Source]) -> Job {
+    let mut job = Job::Link;
+    let mut inputs = 0;
+    for arg in args {
+        job = job.min(match arg.role {
+            Role::Stop(job) => job,
+            Role::Dependencies => Job::Preprocess,
+            Role::Only(Sides::Device) => Job::Compile,
+            // A word added after a dangling option would become its value.
+            Role::Incomplete => Job::Query,
+            Role::DriverMode if !matches!(arg.value(), b"gcc" | b"g++" | b"cpp") => Job::Query,
+            // GCC has one level for both sides, so a host level would reach its offloaded code.
+            Role::GccOffload if arg.value() != b"disable" => Job::Query,
+            _ => Job::Link,
+        });
+        inputs += usize::from(matches!(arg.role, Role::Input | Role::LinkerInput));
+    }
+    let files = args.iter().filter(|arg| arg.role == Role::Input).count();
+    let headers = sources.iter().filter(|source| source.kind == Kind::Header).count();
+    match inputs {
+        0 => Job::Query,
+        _ if headers > 0 && headers == files => job.min(Job::Compile),
+        _ => job,
+    }
+}

@@ -1,0 +1,181 @@
+//! Groups words into arguments and gives each its role.
+
+use std::ffi::OsString;
+use std::iter::Peekable;
+
+use super::arg::{Arg, CCACHE_SKIP, Carrier, DebugFlag, LevelFlag, Role, Scope, Word};
+use super::source;
+use super::table::{self, Shape};
+use crate::driver::Habits;
+use crate::settings::{DebugInfo, Opt};
+
+pub fn parse(words: impl IntoIterator<Item = Word>, habits: &Habits) -> Vec<Arg> {
+    let mut words = words.into_iter().peekable();
+    let mut args = Vec::with_capacity(words.size_hint().0 + 16);
+    while let Some(first) = words.next() {
+        let arg = read_arg(first, &mut words, habits);
+        let ends_options = arg.role == Role::EndOfOptions;
+        args.push(arg);
+        if ends_options {
+            args.extend(words.by_ref().map(|word| plain(word, Role::Input)));
+        }
+    }
+    args
+}
+
+/// [`parse`], for words that are on no command line yet.
+pub fn parse_flags<W: Into<OsString>>(flags: impl IntoIterator<Item = W>, habits: &Habits) -> Vec<Arg> {
+    parse(flags.into_iter().map(Word::new), habits)
+}
+
+/// The one word that says what a flag and its separate value say, if there is one.
+pub fn as_one_word(arg: &Arg) -> Option<OsString> {
+    let words: Vec<_> = arg.texts().collect();
+    let glue = match words[..] {
+        [word] => return Some(word.to_owned()),
+        [flag, _] if table::lookup(flag.as_encoded_bytes())?.0 == Shape::JoinedOrSeparate => "",
+        [flag, _] if flag.as_encoded_bytes().starts_with(b"--") => "=",
+        _ => return None,
+    };
+    Some(words.join(glue.as_ref()))
+}
+
+fn plain(word: Word, role: Role) -> Arg {
+    Arg { words: vec![word], role, scope: Scope::Both, carrier: Carrier::None, value_at: 0 }
+}
+
+fn read_arg(first: Word, rest: &mut Peekable<impl Iterator<Item = Word>>, habits: &Habits) -> Arg {
+    let mut arg = plain(first, Role::Incomplete);
+    if last(&arg) == CCACHE_SKIP.as_bytes() && !take(&mut arg, rest) {
+        return arg;
+    }
+    if let Some((carrier, scope)) = carrier_of(last(&arg)) {
+        if take(&mut arg, rest) {
+            (arg.carrier, arg.scope) = (carrier, scope);
+            (arg.role, arg.value_at) = carried_role(&arg, habits);
+        }
+        return arg;
+    }
+    if habits.intel && last(&arg) == b"-debug" {
+        let keyword = rest.next_if(|word| intel_debug(word.bytes()).is_some());
+        let flag = keyword.as_ref().and_then(|word| intel_debug(word.bytes()));
+        arg.role = Role::Debug(flag.unwrap_or(table::FULL));
+        arg.words.extend(keyword);
+        return arg;
+    }
+    let (role, value_at, values) = classify(last(&arg), habits);
+    if (0..values).all(|_| take(&mut arg, rest)) {
+        arg.role = role;
+        arg.value_at = if values == 0 { value_at } else { 0 };
+    }
+    arg
+}
+
+fn last(arg: &Arg) -> &[u8] {
+    arg.words.last().map_or(&[], Word::bytes)
+}
+
+/// Adds the next word that the compiler will see, and says whether there was one.
+fn take(arg: &mut Arg, rest: &mut impl Iterator<Item = Word>) -> bool {
+    rest.any(|word| {
+        let is_real = word.text != CCACHE_SKIP;
+        arg.words.push(word);
+        is_real
+    })
+}
+
+fn carrier_of(word: &[u8]) -> Option<(Carrier, Scope)> {
+    let word = word.strip_prefix(b"-X")?;
+    Some(match word.strip_prefix(b"arch_") {
+        Some(b"host") => (Carrier::Xarch, Scope::Host),
+        Some(b"device") => (Carrier::Xarch, Scope::Device),
+        Some(b"x86_64" | b"aarch64") => (Carrier::XarchTriple, Scope::Host),
+        Some(b"amdgcn" | b"nvptx64") => (Carrier::XarchTriple, Scope::Device),
+        Some(name) => (Carrier::Xarch, Scope::Target(String::from_utf8_lossy(name).into_owned())),
+        None if word == b"clang" => (Carrier::Frontend, Scope::Both),
+        None if word == b"openmp-target"
+            || word.starts_with(b"openmp-target=")
+            || word.starts_with(b"sycl-target-") =>
+        {
+            (Carrier::Toolchain, Scope::Device)
+        }
+        None => return None,
+    })
+}
+
+/// The role of a carried flag, and where its value starts.
+fn carried_role(arg: &Arg, habits: &Habits) -> (Role, usize) {
+    let (role, value_at, values) = classify(last(arg), habits);
+    let carrier = arg.texts().next().unwrap_or_default().as_encoded_bytes();
+    let reaches_all_frontends =
+        carrier.starts_with(b"-Xopenmp-target") || carrier == b"-Xsycl-target-frontend";
+    let counts = match (arg.carrier, role) {
+        (Carrier::Toolchain, Role::Arch) => return (Role::ToolchainArch, value_at),
+        (Carrier::Toolchain, _) if last(arg).starts_with(b"-march=") => {
+            return (Role::ToolchainArch, "-march=".len());
+        }
+        (Carrier::Toolchain, Role::Level(_) | Role::Debug(_)) => reaches_all_frontends,
+        (Carrier::Frontend, role) => matches!(role, Role::Level(_)),
+        (_, Role::Level(_) | Role::Debug(_) | Role::Define | Role::Undefine) => values == 0,
+        _ => false,
+    };
+    if counts { (role, value_at) } else { (Role::Other, 0) }
+}
+
+/// A word's role, where its joined value starts, and how many words follow it.
+fn classify(word: &[u8], habits: &Habits) -> (Role, usize, u8) {
+    match word {
+        // A response file that is missing stays a word, and the compiler will say so.
+        [] | [b'@', ..] => return (Role::Other, 0, 0),
+        [b'-', _, ..] => {}
+        _ => return (Role::Input, 0, 0),
+    }
+    if let Some(opt) = level(word, habits) {
+        return (Role::Level(LevelFlag { opt, does_more: false }), 0, 0);
+    }
+    if habits.intel {
+        if let Some(flag) = word.strip_prefix(b"-debug=").and_then(intel_debug) {
+            return (Role::Debug(flag), 0, 0);
+        }
+        if word == b"-fast" {
+            return (Role::Level(LevelFlag { opt: Opt::O3, does_more: true }), 0, 0);
+        }
+    }
+    match table::lookup(word) {
+        // icpx's -xHost and -xCORE-AVX2 name processors.
+        Some((Shape::Joined, Role::Language, at)) if !source::is_language(&word[at..]) => (Role::Other, 0, 0),
+        // GCC's choose a format without turning debug info on.
+        Some(_) if !habits.clang_based && matches!(word, b"-gdwarf32" | b"-gdwarf64") => (Role::Other, 0, 0),
+        Some((Shape::Flag | Shape::Joined, role, at)) => (role, at, 0),
+        Some((Shape::JoinedOrSeparate, role, _)) => (role, 0, 1),
+        Some((Shape::Separate(values), role, _)) => (role, 0, values),
+        None => (Role::Other, 0, 0),
+    }
+}
+
+fn level(word: &[u8], habits: &Habits) -> Option<Opt> {
+    match word {
+        b"-O" | b"--optimize" => Some(habits.bare_level),
+        _ => Opt::from_suffix(word.strip_prefix(b"-O").or_else(|| word.strip_prefix(b"--optimize="))?),
+    }
+}
+
+/// The keywords of icpx's `-debug`.
+fn intel_debug(keyword: &[u8]) -> Option<DebugFlag> {
+    Some(match keyword {
+        b"all" | b"full" => table::FULL,
+        b"minimal" => DebugFlag { on_spir: Some(DebugInfo::Full), ..table::LINES },
+        // It undoes no earlier -g.
+        b"none" => DebugFlag { info: None, on_spir: None, ..table::NONE },
+        b"extended"
+        | b"parallel"
+        | b"emit-column"
+        | b"emit_column"
+        | b"expr-source-pos"
+        | b"inline-debug-info"
+        | b"pubnames"
+        | b"semantic-stepping"
+        | b"variable-locations" => table::FLAVOUR,
+        _ => return None,
+    })
+}

@@ -1,0 +1,205 @@
+//! Response files, read and written as clang reads them.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use super::arg::Word;
+use crate::text::{self, os_string};
+
+/// The most bytes that all of one command's response files may hold together.
+pub const MAX_BYTES: usize = 32 << 20;
+pub const MAX_DEPTH: usize = 64;
+/// The most times that one command may open a response file.
+pub const MAX_FILES: usize = 4096;
+
+pub struct Contents {
+    pub bytes: Vec<u8>,
+    /// It was a pipe, so the compiler cannot read it again.
+    pub used_up: bool,
+}
+
+/// Reads a response file, up to one byte past [`MAX_BYTES`]. `None` leaves the word as it is.
+pub type Reader<'a> = &'a dyn Fn(&Path) -> Result<Option<Contents>>;
+
+#[derive(Default)]
+pub struct Expansion {
+    pub words: Vec<Word>,
+    /// The positions of the `@file` words that cannot be passed on.
+    pub used_up: Vec<usize>,
+    pub missing: Vec<PathBuf>,
+}
+
+/// Replaces each `@file` with its words. `keep_empty` is for GCC, which keeps `""` where clang drops it.
+pub fn expand(typed: &[OsString], keep_empty: bool, read: Reader) -> Result<Expansion> {
+    let mut expander =
+        Expander { read, keep_empty, open: Vec::new(), bytes: 0, files: 0, found: Expansion::default() };
+    expander.found.words.reserve(typed.len());
+    for (position, word) in typed.iter().enumerate() {
+        expander.add(Word::new(word), position)?;
+    }
+    Ok(expander.found)
+}
+
+struct Expander<'a> {
+    read: Reader<'a>,
+    keep_empty: bool,
+    open: Vec<PathBuf>,
+    bytes: usize,
+    files: usize,
+    found: Expansion,
+}
+
+impl Expander<'_> {
+    fn add(&mut self, word: Word, position: usize) -> Result<()> {
+        let Some(name) = word.bytes().strip_prefix(b"@") else {
+            self.found.words.push(word);
+            return Ok(());
+        };
+        let path = PathBuf::from(os_string(name.to_vec()));
+        let name = path.display();
+        if self.open.contains(&path) {
+            bail!("{name}: this response file includes itself; remove the `@{name}` that leads back to it");
+        }
+        let Some(contents) =
+            (self.read)(&path).with_context(|| format!("{name}: cannot read the response file"))?
+        else {
+            self.found.words.push(word);
+            self.found.missing.push(path);
+            return Ok(());
+        };
+        self.bytes += contents.bytes.len();
+        self.files += 1;
+        ensure!(
+            self.open.len() < MAX_DEPTH,
+            "{name}: response files nest more than {MAX_DEPTH} deep; flatten them"
+        );
+        ensure!(
+            self.files <= MAX_FILES,
+            "{name}: more than {MAX_FILES} response files in one command; merge them"
+        );
+        ensure!(
+            self.bytes <= MAX_BYTES,
+            "{name}: response files hold more than {} MiB; shorten the command",
+            MAX_BYTES >> 20
+        );
+        let inner = split(&contents.bytes, self.keep_empty);
+        if contents.used_up {
+            self.found.used_up.push(position);
+        } else if inner.is_empty() {
+            self.found.words.push(word);
+        }
+        self.open.push(path);
+        for text in inner {
+            self.add(Word { text, file: Some(position) }, position)?;
+        }
+        self.open.pop();
+        Ok(())
+    }
+}
+
+/// Splits as LLVM's GNU tokenizer does, which is not as a shell does: a backslash escapes inside
+/// either quote, `#` starts no comment, and a quote may stay open.
+pub fn split(bytes: &[u8], keep_empty: bool) -> Vec<OsString> {
+    let decoded;
+    let bytes = match bytes {
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
+            decoded = text::decode(bytes);
+            decoded.as_bytes()
+        }
+        _ => bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes),
+    };
+    let mut words = Vec::new();
+    let mut word = Vec::new();
+    let mut quote = None;
+    let mut was_quoted = false;
+    let mut finish = |word: &mut Vec<u8>, was_quoted: bool| {
+        if !word.is_empty() || (keep_empty && was_quoted) {
+            // The compiler's words are C strings.
+            let end = word.iter().position(|&byte| byte == 0).unwrap_or(word.len());
+            words.push(os_string(word[..end].to_vec()));
+            word.clear();
+        }
+    };
+    let mut bytes = bytes.iter().copied();
+    while let Some(byte) = bytes.next() {
+        match byte {
+            b'\\' => word.push(bytes.next().unwrap_or(byte)),
+            _ if quote == Some(byte) => quote = None,
+            _ if quote.is_some() => word.push(byte),
+            b'"' | b'\'' => (quote, was_quoted) = (Some(byte), true),
+            b' ' | b'\t' | b'\r' | b'\n' => finish(&mut word, std::mem::take(&mut was_quoted)),
+            _ => word.push(byte),
+        }
+    }
+    finish(&mut word, was_quoted);
+    words
+}
+
+/// The text that [`split`] turns back into these words.
+pub fn join<W: AsRef<OsStr>>(words: impl IntoIterator<Item = W>, separator: u8) -> Vec<u8> {
+    let mut text = Vec::new();
+    for word in words {
+        let word = word.as_ref().as_encoded_bytes();
+        if !text.is_empty() {
+            text.push(separator);
+        }
+        // Quoting what is not ASCII also keeps a first word from reading as a byte-order mark.
+        let is_plain = |byte: &u8| byte.is_ascii_graphic() && !b"\\\"'".contains(byte);
+        if !word.is_empty() && word.iter().all(is_plain) {
+            text.extend(word);
+            continue;
+        }
+        text.push(b'"');
+        for &byte in word {
+            if matches!(byte, b'\\' | b'"') {
+                text.push(b'\\');
+            }
+            text.push(byte);
+        }
+        text.push(b'"');
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn expanded(typed: &str, file: impl Fn(&str) -> Option<String>) -> Result<String> {
+        let read = |path: &Path| {
+            let text = file(path.to_str().unwrap());
+            Ok(text.map(|text| Contents { bytes: text.into_bytes(), used_up: false }))
+        };
+        let typed: Vec<OsString> = typed.split(' ').map(Into::into).collect();
+        Ok(text::shown(expand(&typed, false, &read)?.words.into_iter().map(|word| word.text)))
+    }
+
+    #[test]
+    fn files_nest_and_repeat_and_a_missing_one_stays() {
+        let file = |name: &str| match name {
+            "a" => Some("1 @b @b @gone".to_owned()),
+            "b" => Some("2".to_owned()),
+            _ => None,
+        };
+        assert_eq!(expanded("@a -Wl,@b", file).unwrap(), "1 2 2 @gone -Wl,@b");
+    }
+
+    #[test]
+    fn each_limit_is_a_refusal() {
+        let message = |file: &dyn Fn(&str) -> Option<String>| expanded("@a", file).unwrap_err().to_string();
+        assert!(message(&|_| Some("@a".into())).contains("includes itself"));
+        assert!(message(&|name| Some(format!("@{name}a"))).contains("64 deep"));
+        let doubling =
+            |name: &str| Some(if name.len() < 40 { format!("@{name}a @{name}b") } else { "x".into() });
+        assert!(message(&doubling).contains("4096 response files"));
+        assert!(message(&|_| Some("x".repeat(MAX_BYTES + 1))).contains("32 MiB"));
+    }
+
+    #[test]
+    fn only_gcc_keeps_an_empty_word() {
+        assert_eq!(split(b"a '' b", false), ["a", "b"]);
+        assert_eq!(split(b"a '' b", true), ["a", "", "b"]);
+    }
+}

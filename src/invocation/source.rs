@@ -1,0 +1,103 @@
+//! The language of each input, by clang's rules and by hipcc's.
+
+use super::arg::{Arg, Role};
+use crate::driver::Compiler;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Hip,
+    Cuda,
+    /// C, C++ or Objective-C.
+    Host,
+    /// A header to precompile, which needs no `-c`.
+    Header,
+}
+
+/// An input that the C-family front end compiles.
+pub struct Source<'a> {
+    pub path: &'a [u8],
+    pub kind: Kind,
+    /// hipcc itself knows that this is HIP.
+    pub announced: bool,
+}
+
+fn by_language(name: &[u8]) -> Option<Kind> {
+    Some(match name {
+        b"hip" | b"hip-cpp-output" => Kind::Hip,
+        b"cuda" | b"cu" | b"cuda-cpp-output" => Kind::Cuda,
+        b"c" | b"c++" | b"cpp-output" | b"c++-cpp-output" | b"c++-module" => Kind::Host,
+        b"objective-c" | b"objective-c++" => Kind::Host,
+        _ if name.ends_with(b"-header") => Kind::Header,
+        _ => return None,
+    })
+}
+
+/// Whether `-xNAME` names a language.
+pub fn is_language(name: &[u8]) -> bool {
+    by_language(name).is_some()
+        || matches!(name, b"none" | b"assembler" | b"assembler-with-cpp" | b"ir" | b"cl" | b"f77" | b"f95")
+}
+
+fn extension(path: &[u8]) -> &[u8] {
+    path.iter().rposition(|&byte| byte == b'.').map_or(&[], |dot| &path[dot + 1..])
+}
+
+fn by_extension(path: &[u8]) -> Option<Kind> {
+    Some(match extension(path) {
+        b"hip" | b"hipi" => Kind::Hip,
+        b"cu" | b"cui" => Kind::Cuda,
+        b"c" | b"cc" | b"cp" | b"cpp" | b"cxx" | b"c++" | b"C" | b"CC" | b"CPP" | b"CXX" | b"C++" => {
+            Kind::Host
+        }
+        b"i" | b"ii" | b"m" | b"mm" | b"M" | b"cppm" | b"ccm" | b"cxxm" | b"c++m" => Kind::Host,
+        b"h" | b"hh" | b"hpp" | b"hxx" | b"H" => Kind::Header,
+        _ if path == b"-" => Kind::Host,
+        _ => return None,
+    })
+}
+
+/// Whether hipcc, on seeing this word, takes it for a file and acts on its ending.
+pub fn hipcc_acts_on(word: &[u8]) -> bool {
+    match extension(word) {
+        b"a" | b"lo" => true,
+        b"c" | b"cpp" | b"cxx" | b"cc" | b"C" | b"cu" | b"cuh" | b"hip" => !word.starts_with(b"-"),
+        _ => false,
+    }
+}
+
+pub fn sources<'a>(compiler: &Compiler, args: &[&'a Arg]) -> Vec<Source<'a>> {
+    let mut sources = Vec::new();
+    let mut language: Option<&Arg> = None;
+    // hipcc goes by endings until it sees any -x, and leaves C++ alone after -fopenmp-targets.
+    let mut guessing = compiler.habits().scripted;
+    let mut openmp = false;
+    for &arg in args {
+        match arg.role {
+            Role::Language => {
+                guessing &= !arg.is_visible();
+                language = Some(arg).filter(|arg| arg.value() != b"none");
+            }
+            Role::OffloadTriples => openmp |= arg.is_visible() && arg.flag().starts_with(b"-fopenmp"),
+            Role::Input => {
+                let path = arg.value();
+                let guessed = guessing
+                    && arg.is_visible()
+                    && match extension(path) {
+                        b"hip" => true,
+                        b"cu" | b"cuh" => compiler.cxx_as_hip,
+                        b"cpp" | b"cxx" | b"cc" | b"C" => compiler.cxx_as_hip && !openmp,
+                        _ => false,
+                    };
+                let kind = match language {
+                    _ if guessed => Some(Kind::Hip),
+                    Some(language) => by_language(language.value()),
+                    None => by_extension(path),
+                };
+                let announced = guessed || language.is_some_and(|x| x.is_visible() && x.value() == b"hip");
+                sources.extend(kind.map(|kind| Source { path, kind, announced }));
+            }
+            _ => {}
+        }
+    }
+    sources
+}

@@ -1,0 +1,141 @@
+//! The GPU targets that a command names, in every spelling.
+
+use anyhow::{Context, Result};
+
+use super::arg::{Arg, Role, Switch};
+use super::{Invocation, Job, Offload};
+use crate::arch::{self, Target};
+use crate::driver::Habits;
+use crate::text::{cite, shown};
+
+#[derive(Default)]
+pub struct Named {
+    pub targets: Vec<Target>,
+    /// The flags hold these targets in a form that the driver would refuse, misread or drop.
+    pub misspelt: bool,
+    /// What `--no-offload-arch` names.
+    pub refused: Vec<Target>,
+}
+
+impl Invocation<'_> {
+    pub fn hipcc_takes(&self, arg: &Arg) -> bool {
+        hipcc_takes(self.compiler.habits(), arg)
+    }
+
+    /// hipcc passes on the targets it took only if it sees a HIP source, or `-fgpu-rdc` on a link.
+    pub fn hipcc_drops_targets(&self) -> bool {
+        let sees_rdc_link = self.job == Job::Link && self.all(Role::On(Switch::Rdc)).any(Arg::is_visible);
+        self.compiler.habits().scripted
+            && self.offload.is_some()
+            && !sees_rdc_link
+            && !self.sources.iter().any(|source| source.announced)
+    }
+
+    /// Whether the device is something other than the chips that `--offload-arch` names, as with
+    /// `-fopenmp-targets=spir64`.
+    pub fn has_foreign_device(&self) -> bool {
+        let is_gpu = |triple: &[u8]| triple.starts_with(b"amdgcn") || triple.starts_with(b"nvptx");
+        self.offload != Some(Offload::Sycl) && self.triples().is_some_and(|mut triples| !triples.any(is_gpu))
+    }
+
+    pub fn triples(&self) -> Option<impl Iterator<Item = &[u8]>> {
+        Some(self.last(Role::OffloadTriples)?.value().split(|&byte| byte == b','))
+    }
+
+    pub fn has_spir_target(&self) -> bool {
+        self.offload == Some(Offload::Sycl) && self.targets().is_ok_and(|all| all.iter().any(Target::is_spir))
+    }
+
+    pub fn named_targets(&self) -> Result<Named> {
+        match self.offload {
+            Some(Offload::Sycl) => self.sycl_targets(),
+            _ if self.has_foreign_device() => Ok(Named::default()),
+            _ => self.chip_targets(),
+        }
+    }
+
+    /// The targets that get device code: the named ones, or SYCL's default.
+    pub fn targets(&self) -> Result<Vec<Target>> {
+        let targets = if self.offload.is_some() { self.named_targets()?.targets } else { Vec::new() };
+        let is_default = targets.is_empty() && self.offload == Some(Offload::Sycl);
+        Ok(if is_default { vec![Target::Sycl("spir64".to_owned())] } else { targets })
+    }
+
+    /// The chips named to a SYCL back end: `-Xsycl-target-backend --offload-arch=gfx1030`.
+    pub fn backend_chips(&self) -> impl Iterator<Item = Target> {
+        let args = self.all(Role::ToolchainArch).filter(|_| self.offload == Some(Offload::Sycl));
+        args.filter_map(|arg| Target::parse(str::from_utf8(arg.value()).ok()?).ok())
+    }
+
+    fn sycl_targets(&self) -> Result<Named> {
+        let mut named = Named::default();
+        if let Some(arg) = self.last(Role::SyclTargets) {
+            let targets = read(arg, &mut named.misspelt)?;
+            return Ok(Named { targets, ..named });
+        }
+        for arg in self.all(Role::Arch) {
+            let chips = String::from_utf8_lossy(arg.value());
+            arch::extend_unique(&mut named.targets, chips.split(',').map(Target::sycl_from_chip))?;
+        }
+        Ok(named)
+    }
+
+    fn chip_targets(&self) -> Result<Named> {
+        let mut named = Named::default();
+        let is_openmp = self.offload == Some(Offload::OpenMp);
+        // hipcc moves the targets that it takes to the front.
+        let taken = self.known.iter().filter(|arg| self.hipcc_takes(arg));
+        let mut passed = Vec::new();
+        for arg in taken.chain(self.known.iter().filter(|arg| !self.hipcc_takes(arg))) {
+            match arg.role {
+                Role::Arch => {
+                    let targets = read(arg, &mut named.misspelt)?;
+                    if !self.hipcc_takes(arg) {
+                        arch::extend_unique(&mut passed, targets.iter().cloned())?;
+                        named.misspelt |= arg.flag().starts_with(b"--amdgpu-target=");
+                    }
+                    arch::extend_unique(&mut named.targets, targets)?;
+                }
+                Role::ToolchainArch if is_openmp && is_gpu_name(arg) => {
+                    let targets = read(arg, &mut named.misspelt)?;
+                    arch::extend_unique(&mut passed, targets.iter().cloned())?;
+                    arch::extend_unique(&mut named.targets, targets)?;
+                }
+                Role::NoArch if arg.value() == b"all" => named.targets.clear(),
+                Role::NoArch => {
+                    let dropped = read(arg, &mut named.misspelt)?;
+                    named.targets.retain(|target| !dropped.contains(target));
+                    arch::extend_unique(&mut named.refused, dropped)?;
+                }
+                _ => {}
+            }
+        }
+        named.misspelt |=
+            self.hipcc_drops_targets() && named.targets.iter().any(|target| !passed.contains(target));
+        Ok(named)
+    }
+}
+
+/// Whether `-Xopenmp-target -march=` names a GPU. It may name a CPU too.
+pub fn is_gpu_name(arg: &Arg) -> bool {
+    arg.value().starts_with(b"gfx") || arg.value().starts_with(b"sm_")
+}
+
+/// Reads one flag's list, and notes if it is anything but lower-case names between commas.
+pub fn read(arg: &Arg, misspelt: &mut bool) -> Result<Vec<Target>> {
+    let text = String::from_utf8_lossy(arg.value());
+    let is_clean =
+        |name: &str| name != "gfx000" && name == name.to_ascii_lowercase() && Target::parse(name).is_ok();
+    let targets =
+        arch::parse_list(&text).with_context(|| format!("in the command's {}", cite(&shown(arg.texts()))))?;
+    *misspelt |= !text.split(',').all(is_clean);
+    Ok(targets)
+}
+
+/// Whether hipcc takes this target flag out of the command, to pass it on as it sees fit.
+pub fn hipcc_takes(habits: &Habits, arg: &Arg) -> bool {
+    habits.scripted
+        && arg.role == Role::Arch
+        && arg.is_visible()
+        && !arg.flag().starts_with(b"--cuda-gpu-arch=")
+}

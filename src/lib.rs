@@ -1,0 +1,30 @@
+//! The inside of the `splitcc` program. It is a library only so that it can be fuzzed, and has no
+//! stable Rust interface: use the command line. `docs/architecture.md` is the map.
+
+mod arch;
+mod binary;
+mod chain;
+mod cli;
+mod commands;
+mod driver;
+mod invocation;
+mod lint;
+mod options;
+mod plan;
+mod policy;
+mod prepare;
+mod settings;
+mod system;
+mod text;
+
+use std::ffi::{c_char, c_int};
+
+/// The program's `main`.
+///
+/// # Safety
+/// `argv` must point to `argc` C strings.
+#[doc(hidden)]
+pub unsafe fn run(argc: c_int, argv: *const *const c_char) -> c_int {
+    // SAFETY: the caller's promise is the same.
+    cli::main(unsafe { system::unix::arguments(argc, argv) }).into()
+}

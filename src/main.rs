@@ -1,0 +1,12 @@
+//! Starts without Rust's runtime, which would ignore SIGPIPE and open any closed standard stream. The
+//! compiler must inherit both as they were.
+
+#![no_main]
+
+use std::ffi::{c_char, c_int};
+
+#[unsafe(no_mangle)]
+extern "C" fn main(argc: c_int, argv: *const *const c_char) -> c_int {
+    // SAFETY: the C runtime passes `argc` strings.
+    unsafe { splitcc::run(argc, argv) }
+}

@@ -1,0 +1,100 @@
+//! Turns a plan's steps back into words, leaving alone each response file that has no edit in it.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+
+use super::{Action, Step};
+use crate::driver::Habits;
+use crate::invocation::arg::{Arg, Carrier, Role};
+use crate::invocation::source;
+
+/// The longest command, in bytes, that takes in a response file's words. Linux limits one string to
+/// 128 KiB, and hipcc and GCC both put a whole command, escaped, into one.
+const LONGEST_INLINE: usize = 48 << 10;
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Piece {
+    Word(OsString),
+    /// Words that must reach the compiler in a new response file.
+    File(Vec<OsString>),
+}
+
+impl Piece {
+    pub fn into_words(self) -> Vec<OsString> {
+        match self {
+            Self::Word(word) => vec![word],
+            Self::File(words) => words,
+        }
+    }
+}
+
+/// Neighbouring words from one place: the command line, or the `@file` at one position on it.
+struct Run<'a> {
+    file: Option<usize>,
+    words: Vec<&'a OsString>,
+    /// hipcc would treat these words differently if it could see them.
+    must_hide: bool,
+}
+
+/// `typed` is the arguments as given, and `used_up` the positions of `@file` words that were pipes.
+pub fn apply(steps: &[Step], typed: &[OsString], used_up: &[usize], habits: &Habits) -> Vec<Piece> {
+    if used_up.is_empty() && steps.iter().all(|step| step.edit.is_none()) {
+        return typed.iter().cloned().map(Piece::Word).collect();
+    }
+    let mut is_edited: HashMap<usize, bool> = used_up.iter().map(|&file| (file, true)).collect();
+    let is_one_input = steps.iter().filter(|step| step.arg.role == Role::Input).count() == 1;
+    let mut language_is_stated = false;
+    let mut runs: Vec<Run> = Vec::new();
+    for step in steps {
+        language_is_stated |= step.arg.role == Role::Language && step.arg.value() != b"none";
+        for word in &step.arg.words {
+            if let (Some(file), Some(_)) = (word.file, step.action()) {
+                is_edited.insert(file, true);
+            }
+            if step.action() == Some(Action::Remove) {
+                continue;
+            }
+            if runs.last().is_none_or(|run| run.file != word.file) {
+                // A file that comes back has had words put into its middle.
+                if let Some(file) = word.file {
+                    is_edited.entry(file).and_modify(|edited| *edited = true).or_insert(false);
+                }
+                runs.push(Run { file: word.file, words: Vec::new(), must_hide: false });
+            }
+            if let Some(run) = runs.last_mut() {
+                run.words.push(&word.text);
+                run.must_hide |= habits.scripted
+                    && word.file.is_some()
+                    && !hipcc_passes(&step.arg, word.bytes(), is_one_input, language_is_stated);
+            }
+        }
+    }
+
+    let kept_file = |run: &Run| run.file.filter(|file| !is_edited[file]);
+    let spelled_out = runs.iter().filter(|run| kept_file(run).is_none()).flat_map(|run| &run.words);
+    let is_too_long = spelled_out.map(|word| word.len() + 1).sum::<usize>() > LONGEST_INLINE;
+    let mut pieces = Vec::new();
+    for run in &runs {
+        let words = run.words.iter().map(|&word| word.clone());
+        match kept_file(run) {
+            Some(file) => pieces.push(Piece::Word(typed[file].clone())),
+            None if run.file.is_some() && (is_too_long || run.must_hide) => {
+                pieces.push(Piece::File(words.collect()))
+            }
+            None => pieces.extend(words.map(Piece::Word)),
+        }
+    }
+    pieces
+}
+
+/// Whether a word means the same on hipcc's command line as in a response file, which only clang reads.
+fn hipcc_passes(arg: &Arg, word: &[u8], is_one_input: bool, language_is_stated: bool) -> bool {
+    let shell_specials: &[u8] = if arg.role == Role::Output { b"\n\"$`\\" } else { b"\n" };
+    let is_safe_in_shell = !word.is_empty() && !word.iter().any(|byte| shell_specials.contains(byte));
+    let is_plain_level = matches!(arg.role, Role::Level(_)) && arg.carrier == Carrier::None;
+    let agrees_on_language =
+        arg.role == Role::Input && is_one_input && (language_is_stated || word.ends_with(b".hip"));
+    is_safe_in_shell
+        && (is_plain_level || !word.starts_with(b"-O"))
+        && (agrees_on_language || !source::hipcc_acts_on(word))
+}

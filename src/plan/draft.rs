@@ -1,0 +1,112 @@
+//! A command while it is being edited. Every edit carries its reason.
+
+use std::ffi::OsString;
+use std::rc::Rc;
+
+use serde::Serialize;
+
+use crate::driver::Compiler;
+use crate::invocation::arg::{Arg, Role, Word};
+use crate::invocation::{Invocation, parse};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    Add,
+    Remove,
+}
+
+#[derive(Debug)]
+pub struct Step {
+    pub arg: Arg,
+    /// `None` for an argument that stays as it is.
+    pub edit: Option<(Action, Rc<str>)>,
+}
+
+impl Step {
+    pub fn action(&self) -> Option<Action> {
+        self.edit.as_ref().map(|edit| edit.0)
+    }
+
+    pub fn is_live(&self) -> bool {
+        self.action() != Some(Action::Remove)
+    }
+}
+
+pub struct Draft {
+    pub compiler: Compiler,
+    steps: Vec<Step>,
+    /// A stand-in source for a list of flags that has none, so that it reads as a compile.
+    implied: Vec<Arg>,
+}
+
+impl Draft {
+    pub fn new(compiler: Compiler, args: Vec<Arg>) -> Self {
+        let mut steps = Vec::with_capacity(args.len() + 16);
+        steps.extend(args.into_iter().map(|arg| Step { arg, edit: None }));
+        Self { compiler, steps, implied: Vec::new() }
+    }
+
+    pub fn host_flags(compiler: Compiler, args: Vec<Arg>) -> Self {
+        Self { implied: parse::parse_flags(["host.cpp"], compiler.habits()), ..Self::new(compiler, args) }
+    }
+
+    /// The arguments that the compiler would get now.
+    pub fn args(&self) -> impl DoubleEndedIterator<Item = &Arg> {
+        self.steps.iter().filter(|step| step.is_live()).map(|step| &step.arg)
+    }
+
+    pub fn view(&self) -> Invocation<'_> {
+        Invocation::new(self.compiler, self.implied.iter().chain(self.args()))
+    }
+
+    pub fn is_edited(&self) -> bool {
+        self.steps.iter().any(|step| step.edit.is_some())
+    }
+
+    pub fn into_steps(self) -> Vec<Step> {
+        self.steps
+    }
+
+    /// Adds flags after all others, where they win, and before any `--`.
+    pub fn append<W: Into<OsString>>(&mut self, why: &str, words: impl IntoIterator<Item = W>) {
+        let end = self.steps.iter().position(|step| step.arg.role == Role::EndOfOptions);
+        let end = end.unwrap_or(self.steps.len());
+        let added = added(words.into_iter().map(Word::new), &why.into(), self.compiler);
+        self.steps.splice(end..end, added);
+    }
+
+    pub fn remove(&mut self, why: &str, mut is_unwanted: impl FnMut(&Arg) -> bool) {
+        let why: Rc<str> = why.into();
+        self.steps.retain_mut(|step| {
+            if !step.is_live() || !is_unwanted(&step.arg) {
+                return true;
+            }
+            step.edit.replace((Action::Remove, why.clone())).is_none()
+        });
+    }
+
+    /// Puts other words in an argument's place, wherever `rewrite` gives some.
+    pub fn replace(&mut self, why: &str, mut rewrite: impl FnMut(&Arg) -> Option<Vec<Word>>) {
+        let why: Rc<str> = why.into();
+        let mut steps = Vec::with_capacity(self.steps.len() + 16);
+        for step in self.steps.drain(..) {
+            match (step.is_live().then(|| rewrite(&step.arg)).flatten(), step.edit) {
+                (None, edit) => steps.push(Step { arg: step.arg, edit }),
+                (Some(words), Some((_, first_reason))) => {
+                    steps.extend(added(words, &first_reason, self.compiler))
+                }
+                (Some(words), None) => {
+                    steps.push(Step { arg: step.arg, edit: Some((Action::Remove, why.clone())) });
+                    steps.extend(added(words, &why, self.compiler));
+                }
+            }
+        }
+        self.steps = steps;
+    }
+}
+
+fn added(words: impl IntoIterator<Item = Word>, why: &Rc<str>, compiler: Compiler) -> Vec<Step> {
+    let args = parse::parse(words, compiler.habits()).into_iter();
+    args.map(|arg| Step { arg, edit: Some((Action::Add, why.clone())) }).collect()
+}

@@ -1,0 +1,253 @@
+//! Gives each side its level and debug info, in spellings that every driver accepts.
+//!
+//! The device's settings go plainly and the host's follow behind `-Xarch_host`, because a device link
+//! reads only the plain level, and because `-Xarch_* -O2` is an error before LLVM 21.
+
+use std::ffi::OsString;
+
+use super::Choice;
+use super::draft::Draft;
+use crate::arch::Target;
+use crate::invocation::arg::{Arg, Carrier, Role, Scope};
+use crate::invocation::{Invocation, Job, Offload, Side, Sides};
+use crate::policy::{Rules, SideRules};
+use crate::settings::{DebugInfo, Opt, Settings};
+use crate::text::os_string;
+
+/// One side's goal.
+struct Goal {
+    scope: Scope,
+    target: Option<Target>,
+    settings: Settings,
+}
+
+impl Goal {
+    fn side(&self) -> Side<'_> {
+        match (&self.target, &self.scope) {
+            (Some(target), _) => Side::Target(target),
+            (None, Scope::Host) => Side::Host,
+            (None, _) => Side::Device,
+        }
+    }
+
+    fn name(&self) -> &str {
+        match &self.scope {
+            Scope::Host => "host",
+            Scope::Target(name) => name,
+            Scope::Device | Scope::Both => "device",
+        }
+    }
+
+    /// `flag`, for this side alone.
+    fn scoped(&self, flag: impl Into<OsString>) -> [OsString; 2] {
+        [format!("-Xarch_{}", self.name()).into(), flag.into()]
+    }
+}
+
+pub fn plan(draft: &mut Draft, choice: &Choice) {
+    let view = draft.view();
+    let goals = goals(&view, &choice.rules);
+    let is_link_only = view.sources.is_empty();
+    let Some(first) = goals.first() else {
+        return;
+    };
+    // A link states its level even when the default would do, since defaults differ between versions.
+    let must_state =
+        is_link_only && choice.rules.device.opt().is_some() && view.stated_opt(first.side()).is_none();
+    if must_state || !levels_are_right(&view, &goals) {
+        set_levels(draft, &goals);
+    }
+    if !is_link_only
+        && set_debug_info(draft, &goals, &choice.rules)
+        && !levels_are_right(&draft.view(), &goals)
+    {
+        // icpx's default level depends on the debug flags.
+        set_levels(draft, &goals);
+    }
+    keep_range_rounding(draft);
+}
+
+/// The first goal is the one that plain flags serve.
+fn goals(view: &Invocation, rules: &Rules) -> Vec<Goal> {
+    let goal = |scope, target: Option<Target>, rules: &SideRules| {
+        let mut goal = Goal { scope, target, settings: Settings { opt: Opt::O0, debug: DebugInfo::None } };
+        let now = view.settings(goal.side());
+        let opt = rules.opt().or(view.stated_opt(goal.side())).unwrap_or(now.opt);
+        goal.settings = Settings { opt, debug: rules.debug().unwrap_or(now.debug) };
+        goal
+    };
+    let mut host = goal(Scope::Host, None, &rules.host);
+    let device = goal(Scope::Device, None, &rules.device);
+    let mut goals = match view.sides() {
+        None => return Vec::new(),
+        Some(Sides::Host) if view.has_separate_host() => return Vec::new(),
+        Some(Sides::Host) => return vec![host],
+        Some(Sides::Both) if view.follows_host() => {
+            // One level for both: the device's, since its code may not compile at the host's.
+            host.settings.opt = device.settings.opt;
+            return vec![host];
+        }
+        Some(Sides::Both) if !view.has_separate_host() => vec![device, host],
+        Some(_) => vec![device],
+    };
+    for target in view.targets().unwrap_or_default() {
+        let side = Side::Target(&target);
+        if view
+            .level_flags(side)
+            .chain(view.debug_flags(side))
+            .any(|arg| matches!(arg.scope, Scope::Target(_)))
+        {
+            goals.push(goal(Scope::Target(target.to_string()), Some(target), &rules.device));
+        }
+    }
+    goals
+}
+
+/// Whether a device link would take the host's level: see [`Invocation::links_at_host_level`].
+fn link_is_misled(view: &Invocation, host: Option<Opt>, device: Opt) -> bool {
+    let differs = host.is_some_and(|host| host != device && (host == Opt::O0 || view.sources.is_empty()));
+    differs && view.has_device() && view.links_at_host_level()
+}
+
+fn levels_are_right(view: &Invocation, goals: &[Goal]) -> bool {
+    let is_right = |goal: &Goal| {
+        view.settings(goal.side()).opt == goal.settings.opt
+            && !view.level_flags(goal.side()).any(Arg::is_fragile_level)
+    };
+    goals.iter().all(is_right) && !link_is_misled(view, view.stated_opt(Side::Host), goals[0].settings.opt)
+}
+
+fn set_levels(draft: &mut Draft, goals: &[Goal]) {
+    let view = draft.view();
+    let (plain, others) = (&goals[0], &goals[1..]);
+    let opt = plain.settings.opt;
+    let host = others.iter().find(|goal| goal.scope == Scope::Host).map(|goal| goal.settings.opt);
+    // With no plain level at all, the host is at -O0 and the link at its own -O2.
+    let no_plain_level = link_is_misled(&view, host, opt);
+    let is_scripted = view.compiler.habits().scripted;
+    let hipcc_would_drop_inlining = is_scripted
+        && view.offload == Some(Offload::Hip)
+        && view.job >= Job::Compile
+        && host == Some(Opt::O0)
+        && opt != Opt::O0;
+
+    let plain_flag = opt.to_string();
+    let is_plain_flag =
+        |arg: &Arg| arg.carrier == Carrier::None && arg.is_visible() && arg.flag() == plain_flag.as_bytes();
+    let mut plain_flags = view.level_flags(plain.side()).filter(|arg| arg.carrier == Carrier::None);
+    let is_stated = !no_plain_level && plain_flags.next_back().is_some_and(is_plain_flag);
+    drop(plain_flags);
+    draft.remove("compilers before LLVM 21 refuse or ignore this spelling", Arg::is_fragile_level);
+    draft.remove("replaced by the levels below", |arg| {
+        matches!(arg.role, Role::Level(level) if !level.does_more) && !(is_stated && is_plain_flag(arg))
+    });
+
+    if !is_stated && !no_plain_level {
+        draft.append(&format!("the {}'s level", plain.name()), [plain_flag]);
+    }
+    if no_plain_level || hipcc_would_drop_inlining {
+        let why = if no_plain_level {
+            "the device's level; a host -O0 would reach the device link in LLVM 19"
+        } else {
+            draft.append("the host's level", goals[1].scoped("-O0"));
+            "restates the device's level; hipcc 5 stops inlining when the last -O is -O0"
+        };
+        // hipcc looks only at words that start with -O, and -O3 is one that -Xarch_device takes.
+        let spelling = scoped_level(opt);
+        let decoy = (is_scripted && !spelling.starts_with("-O")).then(|| plain.scoped("-O3"));
+        draft.append(why, decoy.into_iter().flatten().chain(plain.scoped(spelling)));
+    }
+    for goal in others {
+        if draft.view().settings(goal.side()).opt != goal.settings.opt {
+            draft.append(
+                &format!("the {}'s level", goal.name()),
+                goal.scoped(scoped_level(goal.settings.opt)),
+            );
+        }
+    }
+}
+
+/// `--optimize=N` gets past the old drivers' check, but for 0 it loses the frame pointer.
+fn scoped_level(opt: Opt) -> String {
+    match opt {
+        Opt::O0 | Opt::Ofast => opt.to_string(),
+        _ => format!("--optimize={}", opt.suffix()),
+    }
+}
+
+/// Says whether it changed anything.
+fn set_debug_info(draft: &mut Draft, goals: &[Goal], rules: &Rules) -> bool {
+    let view = draft.view();
+    if rules.device.debug() == Some(DebugInfo::Full)
+        && view.has_device()
+        && view.limits_cuda_debug(Side::Device)
+    {
+        draft.append(
+            "ptxas has full debug info only without its own optimiser",
+            ["--cuda-noopt-device-debug"],
+        );
+    }
+    let view = draft.view();
+    if goals.iter().all(|goal| view.settings(goal.side()).debug == goal.settings.debug) {
+        return false;
+    }
+    let flags: Vec<OsString> = goals.iter().map(|goal| debug_flag(&view, goal)).collect();
+    draft.remove(
+        "replaced by the debug info below",
+        |arg| matches!(arg.role, Role::Debug(flag) if !flag.does_more),
+    );
+
+    let mut inherited = OsString::from("-g");
+    for (index, (goal, flag)) in goals.iter().zip(flags).enumerate() {
+        let wanted = goal.settings.debug;
+        if draft.view().settings(goal.side()).debug == wanted
+            && (wanted == DebugInfo::None || flag == inherited)
+        {
+            continue;
+        }
+        let why = format!("{wanted} for the {}", goal.name());
+        if index == 0 {
+            inherited.clone_from(&flag);
+            draft.append(&why, [flag]);
+        } else {
+            draft.append(&why, goal.scoped(flag));
+        }
+    }
+    true
+}
+
+/// The user's own spelling, such as `-g3`, where it gives what is wanted.
+fn debug_flag(view: &Invocation, goal: &Goal) -> OsString {
+    let wanted = goal.settings.debug;
+    let own =
+        view.debug_flags(goal.side()).rfind(|arg| matches!(arg.role, Role::Debug(flag) if !flag.does_more));
+    let fits = |arg: &&Arg| {
+        matches!(arg.role, Role::Debug(flag) if flag.info == Some(wanted) && flag.on_spir == flag.info)
+            && arg.flag().starts_with(b"-g")
+    };
+    match (own.filter(fits), wanted) {
+        (Some(arg), _) => os_string(arg.flag().to_vec()),
+        (None, DebugInfo::None) => "-g0".into(),
+        (None, DebugInfo::Full) => "-g".into(),
+        // SPIR-V targets ignore the usual flag.
+        (None, DebugInfo::Lines) if goal.scope != Scope::Host && view.has_spir_target() => {
+            "-gline-directives-only".into()
+        }
+        (None, DebugInfo::Lines) => view.compiler.habits().line_tables.into(),
+    }
+}
+
+/// icpx turns range rounding off for a side at `-O0`. On the host, that slows kernels of awkward sizes.
+fn keep_range_rounding(draft: &mut Draft) {
+    let view = draft.view();
+    let is_off = |side| view.stated_opt(side) == Some(Opt::O0);
+    if view.compiler.habits().intel
+        && view.offload == Some(Offload::Sycl)
+        && view.sides() == Some(Sides::Both)
+        && !view.has_separate_host()
+        && is_off(Side::Host) != is_off(Side::Device)
+        && view.last(Role::RangeRounding).is_none()
+    {
+        draft.append("-O0 on one side would turn it off, and slow the kernels", ["-fsycl-range-rounding=on"]);
+    }
+}

@@ -1,0 +1,112 @@
+//! The only place that decides. From a command's arguments and the policy it makes a [`Plan`].
+//!
+//! It opens no file and starts no process; what it needs to know comes through [`Machine`].
+
+pub mod apply;
+mod caches;
+mod draft;
+mod flags;
+mod levels;
+mod profile;
+mod summary;
+mod targets;
+mod warnings;
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+pub use draft::{Action, Step};
+pub use profile::Choice;
+pub use summary::{Outline, Summary};
+pub use warnings::Warning;
+
+use crate::arch::Target;
+use crate::chain::Cache;
+use crate::driver::{Compiler, Driver};
+use crate::invocation::arg::{Arg, Role};
+use crate::invocation::{Sides, response};
+use crate::policy::{Origin, Policy};
+use crate::text::os_string;
+use draft::Draft;
+
+/// The facts from outside that a plan may ask for. Most plans ask for few.
+pub trait Machine {
+    /// A variable's value. An empty one is unset.
+    fn var(&self, name: &str) -> Option<String>;
+    fn gpus(&self) -> Vec<Target>;
+    /// A path with its links resolved.
+    fn real_path(&self, path: &Path) -> Option<PathBuf>;
+}
+
+pub struct Context<'a> {
+    pub policy: &'a Policy,
+    pub machine: &'a dyn Machine,
+    /// Where the command runs; absolute.
+    pub folder: &'a Path,
+    /// The cache between splitcc and the compiler.
+    pub cache: Option<Cache>,
+    /// The cache that started splitcc.
+    pub cache_in_front: Option<Cache>,
+}
+
+pub struct Plan {
+    pub compiler: Compiler,
+    pub choice: Choice,
+    /// The command's arguments and the new ones, in order, each with its edit.
+    pub steps: Vec<Step>,
+    pub before: Summary,
+    pub after: Summary,
+    /// `None` when the targets are the command's own.
+    pub targets_origin: Option<Origin>,
+    pub warnings: Vec<Warning>,
+}
+
+impl Plan {
+    pub fn new(compiler: Compiler, args: Vec<Arg>, cx: &Context) -> Result<Self> {
+        let mut draft = Draft::new(compiler, args);
+        let original = draft.view();
+        let choice = profile::choose(&original, cx);
+        let before = Summary::of(&original)?;
+        let is_concerned = original.sides().is_some();
+
+        if is_concerned {
+            flags::plan(&mut draft, &choice.rules)?;
+        }
+        let targets_origin = targets::plan(&mut draft, cx)?;
+        if is_concerned {
+            levels::plan(&mut draft, &choice);
+            plan_separate_host(&mut draft, &choice)?;
+            caches::plan(&mut draft, &choice.rules, cx);
+        }
+
+        let result = draft.view();
+        let after = Summary::of(&result)?;
+        let warnings = warnings::find(&result, &after, &choice, targets_origin.is_some(), cx);
+        Ok(Self { compiler, choice, steps: draft.into_steps(), before, after, targets_origin, warnings })
+    }
+
+    /// The faults that the command had, and no longer has.
+    pub fn averted(&self) -> Vec<Warning> {
+        warnings::averted(&self.before, &self.after)
+    }
+}
+
+/// `-fsycl-host-compiler` gets only the flags inside one option's value, so that value is planned as a
+/// host-only command of its own.
+fn plan_separate_host(draft: &mut Draft, choice: &Choice) -> Result<()> {
+    let view = draft.view();
+    let Some(args) = view.separate_host_args().filter(|_| view.sides() == Some(Sides::Both)) else {
+        return Ok(());
+    };
+    let mut host = Draft::host_flags(Compiler::new(Driver::Gcc), args);
+    flags::plan(&mut host, &choice.rules)?;
+    levels::plan(&mut host, choice);
+    if host.is_edited() {
+        let why = "the separate host compiler gets the host's settings only through this option";
+        let value = response::join(host.args().flat_map(Arg::texts), b' ');
+        draft.remove(why, |arg| arg.role == Role::HostCompilerOptions);
+        draft.append(why, [os_string([b"-fsycl-host-compiler-options=", &value[..]].concat())]);
+    }
+    Ok(())
+}

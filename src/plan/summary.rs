@@ -1,0 +1,67 @@
+//! What a command builds, in a few values that outlive its arguments.
+
+use anyhow::Result;
+use serde::Serialize;
+
+use crate::arch::Target;
+use crate::invocation::{Invocation, Job, Offload, Side, Sides};
+use crate::settings::Settings;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Summary {
+    pub job: Job,
+    pub offload: Option<Offload>,
+    pub sides: Option<Sides>,
+    pub has_sources: bool,
+    pub host: Settings,
+    /// What every target gets or, where they differ, what one with no flags of its own would.
+    pub device: Option<Settings>,
+    pub targets: Vec<Target>,
+    /// Each chip with its own settings. It is empty when no device code is built.
+    pub chips: Vec<(Target, Settings)>,
+}
+
+/// The part of a summary that reports show.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Outline {
+    pub host: Settings,
+    pub device: Option<Settings>,
+    pub targets: Vec<Target>,
+}
+
+impl Summary {
+    pub fn of(view: &Invocation) -> Result<Self> {
+        let targets = view.targets()?;
+        let chips = targets.iter().cloned().chain(view.backend_chips()).filter(|_| view.has_device());
+        let chips: Vec<_> = chips.map(|chip| (chip.clone(), view.settings(Side::Target(&chip)))).collect();
+        let shared =
+            chips.first().map(|first| first.1).filter(|first| chips.iter().all(|chip| chip.1 == *first));
+        Ok(Self {
+            job: view.job,
+            offload: view.offload,
+            sides: view.sides(),
+            has_sources: !view.sources.is_empty(),
+            host: view.host_settings(),
+            device: view.has_device().then(|| shared.unwrap_or_else(|| view.settings(Side::Device))),
+            targets,
+            chips,
+        })
+    }
+
+    pub fn outline(&self) -> Outline {
+        Outline { host: self.host, device: self.device, targets: self.targets.clone() }
+    }
+
+    /// What a target gets, or would get if it were added.
+    pub fn of_target(&self, target: &Target) -> Option<Settings> {
+        self.chips.iter().find(|chip| chip.0 == *target).map(|chip| chip.1).or(self.device)
+    }
+
+    pub fn builds_host(&self) -> bool {
+        matches!(self.sides, Some(Sides::Host | Sides::Both))
+    }
+
+    pub fn generates_device_code(&self) -> bool {
+        self.device.is_some() && self.job >= Job::Compile
+    }
+}

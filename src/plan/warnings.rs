@@ -1,0 +1,222 @@
+//! The warnings. Each is judged on the command as the compiler will get it.
+
+use serde::Serialize;
+
+use super::{Choice, Context, Summary};
+use crate::arch::{Target, amd};
+use crate::invocation::arg::{Arg, Role, Switch};
+use crate::invocation::{Invocation, Job, Offload, parse, response};
+use crate::policy::Severity;
+use crate::settings::{Opt, Settings};
+use crate::text::list;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Warning {
+    pub id: &'static str,
+    pub message: String,
+    pub severity: Severity,
+}
+
+impl std::fmt::Display for Warning {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let kind = if self.severity == Severity::Error { "error" } else { "warning" };
+        write!(f, "{kind}: {} [{}]", self.message, self.id)
+    }
+}
+
+struct Facts<'a> {
+    view: &'a Invocation<'a>,
+    after: &'a Summary,
+    choice: &'a Choice,
+    /// splitcc, and not the command, chose the targets.
+    chose_targets: bool,
+    cx: &'a Context<'a>,
+}
+
+type Check = fn(&Facts) -> Option<String>;
+
+/// `config/default.toml` gives each its severity.
+const CHECKS: &[(&str, Check)] = &[
+    (DEVICE_O0, device_o0),
+    (DEVICE_O0_LEGACY, device_o0_legacy),
+    ("no-arch", no_arch),
+    ("hidden-flags", hidden_flags),
+    ("cache-order", cache_order),
+    ("unmet-policy", unmet_policy),
+];
+
+const DEVICE_O0: &str = "device-o0";
+const DEVICE_O0_LEGACY: &str = "device-o0-legacy";
+
+pub fn find(
+    view: &Invocation,
+    after: &Summary,
+    choice: &Choice,
+    chose_targets: bool,
+    cx: &Context,
+) -> Vec<Warning> {
+    let facts = Facts { view, after, choice, chose_targets, cx };
+    let run = |&(id, check): &(&'static str, Check)| {
+        let severity = Some(cx.policy.severity(id)).filter(|severity| *severity != Severity::Allow)?;
+        Some(Warning { id, message: check(&facts)?, severity })
+    };
+    CHECKS.iter().filter_map(run).collect()
+}
+
+/// The `-O0` faults that the final targets would have had at the command's own levels.
+pub fn averted(before: &Summary, after: &Summary) -> Vec<Warning> {
+    let mut mended = after.clone();
+    mended.chips.retain(|chip| chip.1.opt != Opt::O0);
+    for (target, settings) in &mut mended.chips {
+        *settings = before.of_target(target).unwrap_or(*settings);
+    }
+    let faults = [
+        (DEVICE_O0, true, "where kernels can fail to compile or give wrong results"),
+        (DEVICE_O0_LEGACY, false, "where kernels are slow and can fail to launch"),
+    ];
+    let describe = |(id, modern, harm)| {
+        let message = format!("{} would have been built at -O0, {harm}", at_o0(&mended, modern)?);
+        Some(Warning { id, message, severity: Severity::Allow })
+    };
+    faults.into_iter().filter_map(describe).collect()
+}
+
+/// The AMD chips at `-O0`: those from gfx10 on, or those before it.
+fn at_o0(summary: &Summary, modern: bool) -> Option<String> {
+    let generation = |target: &Target| amd::generation(&target.amd()?.processor);
+    let is_hit = |(target, settings): &&(Target, Settings)| {
+        settings.opt == Opt::O0 && generation(target).is_some_and(|major| (major >= 10) == modern)
+    };
+    let chips = list(summary.chips.iter().filter(is_hit).map(|chip| &chip.0));
+    (summary.generates_device_code() && !chips.is_empty()).then_some(chips)
+}
+
+fn raise_the_level(choice: &Choice) -> String {
+    format!(
+        "use the debug or device-debug profile, or set profiles.{}.device.opt to g or higher",
+        choice.profile
+    )
+}
+
+fn device_o0(facts: &Facts) -> Option<String> {
+    Some(format!(
+        "device code for {} is built at -O0, where branches meant for other chips survive, so kernels can \
+         fail to compile (\"Invalid dpp_ctrl value\") or give wrong results; {}",
+        at_o0(facts.after, true)?,
+        raise_the_level(facts.choice)
+    ))
+}
+
+fn device_o0_legacy(facts: &Facts) -> Option<String> {
+    Some(format!(
+        "device code for {} is built at -O0, where kernels are slow, use much scratch memory, and can fail to \
+         launch without PCIe atomics; {}",
+        at_o0(facts.after, false)?,
+        raise_the_level(facts.choice)
+    ))
+}
+
+fn no_arch(facts: &Facts) -> Option<String> {
+    let Facts { view, after, .. } = facts;
+    let takes_them_from_objects = !after.has_sources && view.is_on(Switch::NewDriver);
+    let is_missing = after.offload == Some(Offload::Hip)
+        && after.generates_device_code()
+        && after.targets.is_empty()
+        && !view.has_foreign_device()
+        && !takes_them_from_objects
+        && !hidden(facts).any(|(_, args)| args.iter().any(|arg| arg.role == Role::Arch));
+    is_missing.then(|| {
+        "this HIP command names no GPU target, so the compiler will silently pick one (gfx906 or gfx803); \
+         name yours with --arch, SPLITCC_ARCH, or arch.targets in splitcc.toml"
+            .to_owned()
+    })
+}
+
+/// Each variable that edits this command, with the flags that it may add or take away.
+fn hidden<'a>(facts: &'a Facts) -> impl Iterator<Item = (&'static str, Vec<Arg>)> + 'a {
+    let habits = facts.view.compiler.habits();
+    let applies = |name: &&&str| match **name {
+        "HIPCC_COMPILE_FLAGS_APPEND" => facts.after.has_sources,
+        "HIPCC_LINK_FLAGS_APPEND" => facts.after.job == Job::Link,
+        _ => true,
+    };
+    habits.flag_variables.iter().filter(applies).filter_map(move |&name| {
+        let value = facts.cx.machine.var(name)?;
+        let args = match name {
+            "CCC_OVERRIDE_OPTIONS" => parse::parse_flags(value.split(' ').flat_map(touched_by), habits),
+            _ => parse::parse_flags(response::split(value.as_bytes(), false), habits),
+        };
+        Some((name, args))
+    })
+}
+
+/// The flags that one edit in `CCC_OVERRIDE_OPTIONS` stands for.
+fn touched_by(edit: &str) -> Vec<&str> {
+    const EVERYTHING: [&str; 3] = ["-O2", "-g", "--offload-arch="];
+    let edit = edit.trim_start_matches('#');
+    match edit.split_at_checked(1) {
+        Some(("+" | "^" | "x" | "X", flag)) if flag.starts_with("-Xarch_") => EVERYTHING.into(),
+        Some(("+" | "^" | "x" | "X", flag)) => vec![flag],
+        Some(("O", _)) => vec!["-O2"],
+        // A regular expression may match anything.
+        Some(("s", _)) => EVERYTHING.into(),
+        _ => Vec::new(),
+    }
+}
+
+fn hidden_flags(facts: &Facts) -> Option<String> {
+    facts.after.sides?;
+    let rules = &facts.choice.rules;
+    let undoes = |arg: &Arg| match arg.role {
+        Role::Level(level) => rules.sets_opt() || (level.opt == Opt::O0 && facts.after.device.is_some()),
+        Role::Debug(_) => rules.sets_debug(),
+        Role::Arch | Role::NoArch | Role::SyclTargets => facts.chose_targets,
+        _ => false,
+    };
+    let names = list(hidden(facts).filter(|(_, args)| args.iter().any(undoes)).map(|(name, _)| name));
+    (!names.is_empty()).then(|| {
+        format!(
+            "{names} changes levels, debug info or targets after splitcc has set them, which can undo the policy; \
+             move those flags to the build or the policy, or check the result with `splitcc explain --verify`"
+        )
+    })
+}
+
+fn cache_order(facts: &Facts) -> Option<String> {
+    let cache = facts.cx.cache_in_front.filter(|_| facts.after.sides.is_some())?.name();
+    Some(format!(
+        "{cache} runs in front of splitcc, so it cannot see the policy and can serve stale objects; \
+         put splitcc first, as in `splitcc {cache} COMPILER`"
+    ))
+}
+
+fn unmet_policy(facts: &Facts) -> Option<String> {
+    let Facts { view, after, choice, .. } = facts;
+    if !choice.partly_matched.is_empty() {
+        return Some(format!(
+            "the override at {} matches only some of this command's sources, which share their flags, so it is not \
+             applied; compile those files in commands of their own",
+            list(&choice.partly_matched)
+        ));
+    }
+    let wanted = choice.rules.host.opt().filter(|opt| *opt != after.host.opt && view.follows_host())?;
+    after.builds_host().then(|| {
+        format!(
+            "this clang builds OpenMP device code at the host's level, so the host gets {} and not {wanted}; \
+             use a newer clang",
+            after.host.opt
+        )
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::policy::{Policy, Requests};
+
+    #[test]
+    fn the_built_in_policy_lists_every_warning() {
+        let policy = Policy::new(None, &Requests::default()).unwrap();
+        assert_eq!(policy.warning_ids(), CHECKS.iter().map(|check| check.0).collect::<Vec<_>>());
+    }
+}

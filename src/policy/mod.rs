@@ -1,0 +1,266 @@
+//! The policy: checked settings, each of which remembers where it came from.
+
+mod pattern;
+mod read;
+mod value;
+
+use std::ffi::OsStr;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use anyhow::{Context, Result, bail};
+
+pub use pattern::{FlagPattern, SourcePattern, relative};
+
+use crate::arch::{self, Target};
+use crate::driver::Driver;
+use crate::invocation::arg::Arg;
+use crate::settings::{DebugInfo, Opt};
+use crate::text;
+
+pub const DEFAULT: &str = include_str!("../../config/default.toml");
+pub const FILE_NAME: &str = "splitcc.toml";
+pub const MAX_BYTES: usize = 1 << 20;
+const AUTO: &str = "auto";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Origin {
+    #[default]
+    BuiltIn,
+    File {
+        path: Rc<Path>,
+        line: usize,
+    },
+    /// An option, a variable, or a part of the machine, by name.
+    Named(&'static str),
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::BuiltIn => f.write_str("built-in"),
+            Self::File { path, line } => write!(f, "{}:{line}", path.display()),
+            Self::Named(name) => f.write_str(name),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Sourced<T> {
+    pub value: T,
+    pub origin: Origin,
+}
+
+/// A key that a table may leave out.
+pub type Key<T> = Option<Sourced<T>>;
+
+/// What to give one side. Inside a key, `None` is `keep`.
+#[derive(Clone, Debug, Default)]
+pub struct SideRules {
+    pub opt: Key<Option<Opt>>,
+    pub debug: Key<Option<DebugInfo>>,
+    pub flags: Key<Vec<Arg>>,
+}
+
+impl SideRules {
+    pub fn opt(&self) -> Option<Opt> {
+        self.opt.as_ref()?.value
+    }
+
+    pub fn debug(&self) -> Option<DebugInfo> {
+        self.debug.as_ref()?.value
+    }
+}
+
+/// The keys that a profile and an override share.
+#[derive(Clone, Debug, Default)]
+pub struct Rules {
+    pub host: SideRules,
+    pub device: SideRules,
+    pub flags: Key<Vec<Arg>>,
+    pub remove: Key<Vec<FlagPattern>>,
+    pub host_only: Key<Vec<FlagPattern>>,
+}
+
+impl Rules {
+    /// Takes each key that `over` has.
+    pub fn lay(&mut self, over: &Self) {
+        fn take<T: Clone>(key: &mut Key<T>, over: &Key<T>) {
+            if over.is_some() {
+                key.clone_from(over);
+            }
+        }
+        for (side, over) in [(&mut self.host, &over.host), (&mut self.device, &over.device)] {
+            take(&mut side.opt, &over.opt);
+            take(&mut side.debug, &over.debug);
+            take(&mut side.flags, &over.flags);
+        }
+        take(&mut self.flags, &over.flags);
+        take(&mut self.remove, &over.remove);
+        take(&mut self.host_only, &over.host_only);
+    }
+
+    pub fn sets_opt(&self) -> bool {
+        self.host.opt().or(self.device.opt()).is_some()
+    }
+
+    pub fn sets_debug(&self) -> bool {
+        self.host.debug().or(self.device.debug()).is_some()
+    }
+}
+
+#[derive(Debug)]
+pub struct Override {
+    pub sources: Sourced<Vec<SourcePattern>>,
+    pub rules: Rules,
+}
+
+#[derive(Debug, Default)]
+pub struct Profile {
+    pub name: String,
+    pub rules: Rules,
+    pub overrides: Vec<Override>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Mode {
+    #[default]
+    Replace,
+    Add,
+    Fill,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Severity {
+    Allow,
+    Warn,
+    Error,
+}
+
+#[derive(Debug, Default)]
+pub struct CompilerEntry {
+    pub name: String,
+    pub driver: Option<Driver>,
+    pub path: Key<PathBuf>,
+}
+
+/// A policy file's place and bytes.
+pub struct PolicyFile {
+    /// Absolute, so that it means the same from any folder.
+    pub path: PathBuf,
+    pub bytes: Vec<u8>,
+}
+
+/// What options and variables ask for, unchecked.
+#[derive(Clone, Debug, Default)]
+pub struct Requests {
+    pub profile: Key<String>,
+    pub arch: Key<String>,
+    pub build_type: Option<String>,
+    pub build_arch: Key<String>,
+}
+
+#[derive(Debug, Default)]
+pub struct Policy {
+    pub file: Option<Rc<Path>>,
+    /// `None` is `auto`.
+    pub profile: Key<String>,
+    profiles: Vec<Profile>,
+    pub targets: Sourced<Vec<Target>>,
+    pub mode: Mode,
+    pub exclude: Sourced<Vec<Target>>,
+    /// What the user gave the build system. It stands in for the command's own targets.
+    pub build_targets: Sourced<Vec<Target>>,
+    warnings: Vec<(String, Severity)>,
+    compilers: Vec<CompilerEntry>,
+}
+
+impl Policy {
+    /// The built-in policy, then the file, then the requests.
+    pub fn new(file: Option<&PolicyFile>, requests: &Requests) -> Result<Self> {
+        let mut policy = Self::default();
+        read::lay(&mut policy, DEFAULT, None)?;
+        if let Some(file) = file {
+            let path: Rc<Path> = file.path.as_path().into();
+            policy.file = Some(path.clone());
+            read::lay(&mut policy, &text::decode(&file.bytes), Some(path))?;
+        }
+        policy.check_profile()?;
+        if let Some(profile) = &requests.profile {
+            policy.choose(&profile.value, profile.origin.clone());
+            policy.check_profile()?;
+        }
+        if let (None, Some(name)) = (&policy.profile, &requests.build_type) {
+            let minimal = canonical(name) == "minsizerel" && policy.find(name).is_none();
+            let name = if minimal { "release" } else { name };
+            if policy.find(name).is_some() {
+                policy.choose(name, Origin::Named("--build-type"));
+            }
+        }
+        for (list, request) in
+            [(&mut policy.targets, &requests.arch), (&mut policy.build_targets, &requests.build_arch)]
+        {
+            if let Some(Sourced { value, origin }) = request {
+                let targets = arch::parse_list(value).with_context(|| origin.to_string())?;
+                if !targets.is_empty() {
+                    *list = Sourced { value: targets, origin: origin.clone() };
+                }
+            }
+        }
+        Ok(policy)
+    }
+
+    fn choose(&mut self, name: &str, origin: Origin) {
+        self.profile = (canonical(name) != AUTO).then(|| Sourced { value: name.to_owned(), origin });
+    }
+
+    fn check_profile(&self) -> Result<()> {
+        match &self.profile {
+            Some(Sourced { value, origin }) if self.find(value).is_none() => {
+                let names = self.profiles.iter().map(|profile| profile.name.as_str());
+                let names: Vec<&str> = [AUTO].into_iter().chain(names).collect();
+                bail!("{origin}: {}", text::unknown("profile", value, &names))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn find(&self, name: &str) -> Option<&Profile> {
+        let name = canonical(name);
+        self.profiles.iter().find(|profile| profile.name == name)
+    }
+
+    pub fn severity(&self, id: &str) -> Severity {
+        self.warnings.iter().find(|(name, _)| name == id).map_or(Severity::Warn, |entry| entry.1)
+    }
+
+    pub fn compiler(&self, name: &str) -> Option<&CompilerEntry> {
+        self.compilers.iter().find(|entry| entry.name == name)
+    }
+
+    pub fn compiler_names(&self) -> impl Iterator<Item = &str> {
+        self.compilers.iter().map(|entry| entry.name.as_str())
+    }
+
+    /// The program that `[compilers]` gives for a bare name. A path that was typed stands.
+    pub fn compiler_path(&self, typed: &OsStr) -> Option<&Sourced<PathBuf>> {
+        self.compiler(typed.to_str()?)?.path.as_ref()
+    }
+
+    /// The folder that the policy's own paths are relative to.
+    pub fn folder(&self) -> Option<&Path> {
+        self.file.as_deref()?.parent()
+    }
+
+    #[cfg(test)]
+    pub fn warning_ids(&self) -> Vec<&str> {
+        self.warnings.iter().map(|entry| entry.0.as_str()).collect()
+    }
+}
+
+/// Names ignore letter case and surrounding space, and `_` is `-`.
+fn canonical(name: &str) -> String {
+    name.trim().to_ascii_lowercase().replace('_', "-")
+}

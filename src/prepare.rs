@@ -1,0 +1,85 @@
+//! The one way from a typed command to its plan. The real run, the dry run, `explain` and `audit` all
+//! come through here, so they cannot disagree.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use crate::chain::{Chain, file_name};
+use crate::driver::{self, Compiler, Driver, Identity};
+use crate::invocation::{guess_compiler, parse, response};
+use crate::plan::apply::{Piece, apply};
+use crate::plan::{Context, Plan};
+use crate::system::files;
+
+pub struct Prepared {
+    /// `None` for a program that splitcc does not rewrite.
+    pub plan: Option<Plan>,
+    used_up: Vec<usize>,
+    /// Response files that the command names and that do not exist.
+    pub missing: Vec<PathBuf>,
+}
+
+impl Prepared {
+    pub const UNTOUCHED: Self = Self { plan: None, used_up: Vec::new(), missing: Vec::new() };
+
+    pub fn new(chain: &Chain, cx: &Context) -> Result<Self> {
+        let for_nvidia =
+            || cx.machine.var("HIP_PLATFORM").is_some_and(|name| matches!(name.as_str(), "nvidia" | "nvcc"));
+        let identity = identify(chain, cx);
+        let known = match identity {
+            Identity::Known(compiler) if compiler.habits().scripted && for_nvidia() => {
+                return Ok(Self::UNTOUCHED);
+            }
+            Identity::Known(compiler) => Some(compiler),
+            Identity::SystemCompiler => Some(Compiler::new(Driver::Gcc)),
+            Identity::Unknown => None,
+            Identity::Foreign => return Ok(Self::UNTOUCHED),
+        };
+
+        // An unknown program's `@words` may be anything, so its pipes are left unread and nothing in
+        // them is an error.
+        let read = |path: &Path| files::response_file(&cx.folder.join(path), known.is_some());
+        let keep_empty = known.is_some_and(|compiler| !compiler.habits().clang_based);
+        let expansion = match response::expand(&chain.args, keep_empty, &read) {
+            Err(_) if known.is_none() => return Ok(Self::UNTOUCHED),
+            result => result?,
+        };
+
+        let guessed = match identity {
+            Identity::Known(_) => None,
+            _ => guess_compiler(&parse::parse(expansion.words.clone(), Driver::Clang.habits())),
+        };
+        let Some(mut compiler) = guessed.or(known).filter(|_| guessed.is_none() || !for_nvidia()) else {
+            return Ok(Self::UNTOUCHED);
+        };
+        if compiler.habits().scripted {
+            compiler.cxx_as_hip = cx.machine.var("HIP_COMPILE_CXX_AS_HIP").is_none_or(|value| value != "0");
+        }
+        let plan = Plan::new(compiler, parse::parse(expansion.words, compiler.habits()), cx)?;
+        Ok(Self { plan: Some(plan), used_up: expansion.used_up, missing: expansion.missing })
+    }
+
+    /// The compiler's arguments.
+    pub fn pieces(&self, chain: &Chain) -> Vec<Piece> {
+        match &self.plan {
+            Some(plan) => apply(&plan.steps, &chain.args, &self.used_up, plan.compiler.habits()),
+            None => chain.args.iter().cloned().map(Piece::Word).collect(),
+        }
+    }
+}
+
+/// By the policy's `driver`, else the name of the program that will run, else the name as typed.
+fn identify(chain: &Chain, cx: &Context) -> Identity {
+    let name = file_name(&chain.compiler);
+    let entry = cx.policy.compiler(name);
+    let configured = cx.policy.compiler_path(&chain.compiler);
+    let by_path = configured.map(|path| driver::identify(file_name(path.value.as_os_str())));
+    let by_name =
+        by_path.filter(|identity| *identity != Identity::Unknown).unwrap_or_else(|| driver::identify(name));
+    match (entry.and_then(|entry| entry.driver), by_name) {
+        (Some(driver), Identity::Known(compiler)) if compiler.driver == driver => by_name,
+        (Some(driver), _) => Identity::Known(Compiler::new(driver)),
+        (None, _) => by_name,
+    }
+}

@@ -1,0 +1,114 @@
+//! All that is specific to Unix. Only Linux is tested.
+
+use std::ffi::{CStr, CString, OsStr, OsString, c_char, c_int};
+use std::fs::{self, File, Metadata};
+use std::io::{self, Write};
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+
+pub use std::os::unix::fs::symlink;
+
+/// Where programs are looked for when PATH is not set.
+pub const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
+
+pub fn os_string(bytes: Vec<u8>) -> OsString {
+    OsString::from_vec(bytes)
+}
+
+/// # Safety
+/// `argv` must point to `argc` C strings.
+pub unsafe fn arguments(argc: c_int, argv: *const *const c_char) -> Vec<OsString> {
+    let word = |index| {
+        // SAFETY: the caller vouches for every index below `argc`.
+        OsStr::from_bytes(unsafe { CStr::from_ptr(*argv.add(index)) }.to_bytes()).to_owned()
+    };
+    (0..usize::try_from(argc).unwrap_or(0)).map(word).collect()
+}
+
+/// Replaces this process, and returns only if it cannot. Unlike the standard library's, it leaves the
+/// signal mask and ignored signals as they were inherited, and never falls back on a shell.
+pub fn exec(program: &Path, words: &[OsString]) -> io::Error {
+    let c_string = |word: &OsStr| CString::new(word.as_bytes());
+    let words: Result<Vec<CString>, _> = words.iter().map(|word| c_string(word)).collect();
+    let (Ok(program), Ok(words)) = (c_string(program.as_os_str()), words) else {
+        return io::Error::new(io::ErrorKind::InvalidInput, "an argument holds a NUL byte");
+    };
+    let pointers: Vec<*const c_char> =
+        words.iter().map(|word| word.as_ptr()).chain([std::ptr::null()]).collect();
+    // SAFETY: both arguments are NUL-terminated, and `words` outlives the call.
+    unsafe { libc::execv(program.as_ptr(), pointers.as_ptr()) };
+    io::Error::last_os_error()
+}
+
+/// A file with no name in any folder, which lasts through exec and goes when its last user ends.
+/// Returns a path to it that any of this user's processes can open, a cache's server included.
+pub fn nameless_file(contents: &[u8]) -> io::Result<PathBuf> {
+    let mut file = memory_file()?;
+    file.write_all(contents)?;
+    // The copy stays open across exec. It is well above the standard streams, which may be closed.
+    // SAFETY: `file` is open, and the new descriptor is never closed.
+    let descriptor = check(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_DUPFD, 10) })?;
+    Ok(match fs::read_link("/proc/self") {
+        Ok(process) => Path::new("/proc").join(process).join(format!("fd/{descriptor}")),
+        Err(_) => format!("/dev/fd/{descriptor}").into(),
+    })
+}
+
+#[cfg(target_os = "linux")]
+fn memory_file() -> io::Result<File> {
+    // SAFETY: the name is a C string, and nothing else owns the descriptor that comes back.
+    check(unsafe { libc::memfd_create(c"splitcc".as_ptr(), libc::MFD_CLOEXEC) })
+        .map(|descriptor| unsafe { File::from_raw_fd(descriptor) })
+}
+
+#[cfg(not(target_os = "linux"))]
+use tempfile::tempfile as memory_file;
+
+fn check(result: c_int) -> io::Result<c_int> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+/// Opens for reading without waiting for a named pipe's writer.
+pub fn open_without_waiting(path: &Path) -> io::Result<File> {
+    File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)
+}
+
+pub fn is_executable(file: &Metadata) -> bool {
+    file.mode() & 0o111 != 0
+}
+
+pub fn is_same_file(left: &Metadata, right: &Metadata) -> bool {
+    (left.dev(), left.ino()) == (right.dev(), right.ino())
+}
+
+pub fn is_another_users(file: &Metadata) -> bool {
+    // SAFETY: it takes nothing and cannot fail.
+    file.uid() != unsafe { libc::geteuid() }
+}
+
+pub fn is_world_writable(folder: &Metadata) -> bool {
+    folder.mode() & 0o002 != 0
+}
+
+/// The permissions to ask for a new file, which the umask then narrows.
+pub fn ordinary_permissions() -> fs::Permissions {
+    std::os::unix::fs::PermissionsExt::from_mode(0o666)
+}
+
+/// A path to the running program.
+pub fn this_program() -> io::Result<PathBuf> {
+    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
+}
+
+/// The program that started this one.
+pub fn parent_program() -> Option<PathBuf> {
+    fs::read_link(format!("/proc/{}/exe", std::os::unix::process::parent_id())).ok()
+}
+
+/// Lets go of a mapped file's pages. They are read again if they are needed again.
+pub fn release_pages(map: &memmap2::Mmap) {
+    // SAFETY: the map is shared and read-only, so its contents stay what the file has.
+    let _ = unsafe { map.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) };
+}

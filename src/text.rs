@@ -1,0 +1,113 @@
+//! Small text jobs that every part needs: decoding, quoting and suggesting.
+
+use std::borrow::Cow;
+use std::ffi::OsStr;
+use std::fmt::Display;
+
+pub use crate::system::unix::os_string;
+
+/// Decodes a text file: UTF-8, or whatever its byte-order mark says.
+pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
+}
+
+/// Quotes words for a POSIX shell. It works on bytes, since arguments need not be UTF-8.
+pub fn shell_line<W: AsRef<OsStr>>(words: impl IntoIterator<Item = W>) -> Vec<u8> {
+    let mut line = Vec::new();
+    for word in words {
+        let word = word.as_ref().as_encoded_bytes();
+        if !line.is_empty() {
+            line.push(b' ');
+        }
+        // A shell reads a bare NAME=value at the start of a line as an assignment.
+        let assigns = line.is_empty() && word.contains(&b'=') && !word.starts_with(b"-");
+        let plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-+=@%:,./".contains(byte);
+        if !word.is_empty() && !assigns && word.iter().all(plain) {
+            line.extend(word);
+            continue;
+        }
+        line.push(b'\'');
+        for &byte in word {
+            match byte {
+                b'\'' => line.extend(br"'\''"),
+                _ => line.push(byte),
+            }
+        }
+        line.push(b'\'');
+    }
+    line
+}
+
+/// [`shell_line`], for showing to a person.
+pub fn shown<W: AsRef<OsStr>>(words: impl IntoIterator<Item = W>) -> String {
+    String::from_utf8_lossy(&shell_line(words)).into_owned()
+}
+
+/// A user's text inside a message: on one line, and of a readable length.
+pub fn cite(text: &str) -> String {
+    const LONGEST: usize = 80;
+    let mut cited = String::from("`");
+    for character in text.chars().take(LONGEST) {
+        if character.is_control() {
+            cited.extend(character.escape_default());
+        } else {
+            cited.push(character);
+        }
+    }
+    if text.chars().nth(LONGEST).is_some() {
+        cited.push('…');
+    }
+    cited + "`"
+}
+
+pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    items.join(", ")
+}
+
+/// "1 file", "2 files".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The candidate that `typed` most likely meant, if any is close.
+pub fn nearest<S: AsRef<str>>(typed: &str, candidates: impl IntoIterator<Item = S>) -> Option<S> {
+    if typed.len() > 64 {
+        return None;
+    }
+    let distance = |name: S| (strsim::damerau_levenshtein(typed, name.as_ref()), name);
+    let (edits, name) = candidates.into_iter().map(distance).min_by_key(|pair| pair.0)?;
+    (edits * 2 <= typed.len().max(name.as_ref().len())).then_some(name)
+}
+
+/// The message for a word that is not one of `valid`.
+pub fn unknown(kind: &str, typed: &str, valid: &[&str]) -> String {
+    let guess = match nearest(&typed.to_lowercase(), valid) {
+        Some(name) => format!("did you mean `{name}`? Choose"),
+        None => "choose".to_owned(),
+    };
+    format!("unknown {kind} {}; {guess} from: {}", cite(typed), list(valid))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn quotes_only_what_a_shell_would_change() {
+        let words = ["a=b", "-DA=1", "", "it's", "~", "{a,b}", "#x"];
+        assert_eq!(shown(words), r"'a=b' -DA=1 '' 'it'\''s' '~' '{a,b}' '#x'");
+    }
+
+    #[test]
+    fn suggests_only_close_names() {
+        assert_eq!(nearest("devcie", ["host", "device"]), Some("device"));
+        assert_eq!(nearest("colour", ["host", "device"]), None);
+    }
+
+    #[test]
+    fn cited_text_stays_on_one_line() {
+        assert_eq!(cite("a\nb\x1b"), r"`a\nb\u{1b}`");
+        assert_eq!(cite(&"x".repeat(999)).chars().count(), 83);
+    }
+}
