@@ -75,8 +75,13 @@ pub fn nearest<S: AsRef<str>>(typed: &str, candidates: impl IntoIterator<Item = 
     if typed.len() > 64 {
         return None;
     }
-    let distance = |name: S| (strsim::damerau_levenshtein(typed, name.as_ref()), name);
-    let (edits, name) = candidates.into_iter().map(distance).min_by_key(|pair| pair.0)?;
+    // Between equals, the one that starts the same way.
+    let rank = |name: S| {
+        let shared =
+            typed.bytes().zip(name.as_ref().bytes()).take_while(|(left, right)| left == right).count();
+        ((strsim::damerau_levenshtein(typed, name.as_ref()), std::cmp::Reverse(shared)), name)
+    };
+    let ((edits, _), name) = candidates.into_iter().map(rank).min_by_key(|pair| pair.0)?;
     (edits * 2 <= typed.len().max(name.as_ref().len())).then_some(name)
 }
 

@@ -4,10 +4,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use object::read::archive::ArchiveFile;
-use object::{Object, ObjectSection, SectionKind};
+use object::{Object, ObjectSection, ObjectSegment, SectionKind};
 
 use super::bundle::{self, Budget};
-use super::{Contents, Image, image, offloading};
+use super::{Contents, Image, image, number, offloading};
 use crate::text::os_string;
 
 /// Calls back with the bytes of a thin archive's member, given its path.
@@ -85,7 +85,7 @@ impl Reader<'_> {
             return self.contents.add(vec![image::new(target, bytes)], member);
         }
         let mut unit = Vec::new();
-        let mut unnamed = None;
+        let mut sycl_table: &[u8] = &[];
         let mut sections = 0;
         for section in file.sections() {
             sections += 1;
@@ -101,9 +101,9 @@ impl Reader<'_> {
                 (b".llvm.offloading", _) => {
                     unit.extend(offloading::read(data()?).context("in .llvm.offloading")?)
                 }
-                // GPU code is there, but these sections do not say for what.
-                (b".nv_fatbin", _) => unnamed = Some(("cuda", section.size())),
-                (b".tgtimg", _) => unnamed = Some(("sycl", 0)),
+                // NVIDIA's format is not read, but the code is there.
+                (b".nv_fatbin", _) => unit.push(image::new("cuda".to_owned(), data()?)),
+                (b".tgtimg", _) => sycl_table = data()?,
                 (_, Some(id)) => {
                     let data = data()?;
                     unit.extend(image::target_of(id).map(|target| image::new(target, data)));
@@ -114,12 +114,26 @@ impl Reader<'_> {
         if sections == 0 {
             bail!("it has no section table");
         }
-        if let (true, Some((target, size))) = (unit.is_empty(), unnamed) {
-            unit.push((Image { target: target.to_owned(), is_empty: false }, size));
+        if unit.is_empty() {
+            unit = unnamed_sycl_images(&file, sycl_table)?;
         }
         if member.is_some() {
             (self.advance)(bytes.len().min(1 << 16));
         }
         self.contents.add(unit, member)
     }
+}
+
+/// icpx's new driver gives a program's images no named sections, only an (address, size) pair each.
+fn unnamed_sycl_images(file: &object::File, table: &[u8]) -> Result<Vec<(Image, u64)>> {
+    let mut images = Vec::new();
+    for mut pair in table.chunks_exact(16).take(1 << 16) {
+        let (address, size) = (number::<8>(&mut pair)?, number::<8>(&mut pair)?);
+        let data = file.segments().take(64).find_map(|segment| segment.data_range(address, size).ok()?);
+        images.push(match data.filter(|data| data.starts_with(&image::SPIRV)) {
+            Some(data) => image::new("spir64".to_owned(), data),
+            None => (Image { target: "sycl".to_owned(), is_empty: false }, size),
+        });
+    }
+    Ok(images)
 }

@@ -9,6 +9,8 @@ use crate::arch::{Target, amd, intel};
 /// An image larger than this is taken to hold code. An empty one has about 1.4 KB.
 pub const LARGEST_EMPTY: u64 = 16 << 10;
 
+pub const SPIRV: [u8; 4] = 0x0723_0203_u32.to_le_bytes();
+
 pub fn new(target: String, data: &[u8]) -> (Image, u64) {
     let size = data.len() as u64;
     (Image { target, is_empty: size <= LARGEST_EMPTY && is_empty(data) }, size)
@@ -56,7 +58,6 @@ pub fn code_object_target(file: &object::File) -> Option<String> {
 }
 
 fn is_empty(data: &[u8]) -> bool {
-    const SPIRV: [u8; 4] = 0x0723_0203_u32.to_le_bytes();
     if data.starts_with(&SPIRV) {
         // An instruction starts with its length and opcode. These are OpFunction and OpVariable.
         let defines = |word: &[u8]| matches!(word, [54, 0, 5, 0] | [59, 0, 4 | 5, 0]);
