@@ -7,6 +7,8 @@ mod chain;
 mod cli;
 mod commands;
 mod driver;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod invocation;
 mod lint;
 mod options;

@@ -10,7 +10,7 @@ pub fn guess_compiler(args: &[Arg]) -> Option<Compiler> {
     // `cp k.hip dir` shows a HIP file too.
     let looks_like_a_build = clang.job != Job::Link
         || args.iter().any(|arg| !matches!(arg.role, Role::Input | Role::Other | Role::LinkerInput));
-    let for_amd = clang.all(Role::Arch).any(|arg| arg.value().starts_with(b"gfx"));
+    let for_amd = clang.all(Role::Arch).any(|arg| arg.value().to_ascii_lowercase().starts_with(b"gfx"));
     let driver = match clang.offload {
         Some(Offload::Sycl) => Driver::Icpx,
         Some(Offload::Hip) if looks_like_a_build => Driver::Clang,

@@ -115,12 +115,15 @@ fn add(draft: &mut Draft, flags: &Key<Vec<Arg>>, scope: Scope, own: &[Vec<OsStri
     };
     let is_in_force = |flag: &Arg| {
         let wanted = spelling(flag);
-        let (letter, _) = family(&wanted);
-        let reaches = |arg: &&Arg| arg.scope == Scope::Both || arg.scope == scope || arg.scope == flag.scope;
-        let may_be_kin =
-            |arg: &&Arg| arg.flag().get(1).is_none_or(|second| [letter, b'U', b'-'].contains(second));
-        let candidates = draft.args().rev().filter(reaches).filter(may_be_kin).map(spelling);
-        let mut kin = candidates.filter(|other| family(other) == family(&wanted));
+        let sets_debug = |arg: &Arg| matches!(arg.role, Role::Debug(debug) if !debug.does_more);
+        let is_kin = |arg: &&Arg| {
+            let reaches = arg.scope == Scope::Both || arg.scope == scope || arg.scope == flag.scope;
+            let is_flag = arg.flag().starts_with(b"-");
+            reaches
+                && is_flag
+                && ((sets_debug(arg) && sets_debug(flag)) || family(&spelling(arg)) == family(&wanted))
+        };
+        let mut kin = draft.args().rev().filter(is_kin).map(spelling);
         kin.find(|other| *other == wanted || !own.contains(other)).is_some_and(|last| last == wanted)
     };
     let mut words: Vec<OsString> = Vec::new();

@@ -6,6 +6,8 @@ pub mod apply;
 mod caches;
 mod draft;
 mod flags;
+#[cfg(test)]
+mod laws;
 mod levels;
 mod profile;
 mod summary;

@@ -70,7 +70,7 @@ fn auto(view: &Invocation) -> (&'static str, Why) {
     let stated = separate.stated_opt(Side::Host).or(view.stated_opt(Side::Host));
     let opt = stated.unwrap_or(host.opt);
     let full = host.debug.max(separate.settings(Side::Host).debug) == DebugInfo::Full;
-    let offload_compile = view.offload.is_some() && !view.sources.is_empty() && !view.compiler.habits().intel;
+    let offload_compile = view.offload.is_some() && !view.sources.is_empty();
     let (name, reason) = match (full, opt) {
         (true, Opt::O0) => ("debug", "full debug info"),
         (true, _) if separate.ndebug().or(view.ndebug()) == Some(true) => {

@@ -1,0 +1,229 @@
+//! Entry points for the fuzzers in `tests/fuzz`. Each panics only if a law is broken.
+//!
+//! The tests below run the same functions on seeded input, and on what the fuzzers have found.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+
+use crate::arch::{Target, amd};
+use crate::chain::{Cache, Chain};
+use crate::invocation::response;
+use crate::options::Options;
+use crate::plan::apply::Piece;
+use crate::plan::{Context, Machine, Plan};
+use crate::policy::{Policy, PolicyFile, Requests};
+use crate::prepare::Prepared;
+use crate::settings::Opt;
+use crate::text::os_string;
+use crate::{binary, lint};
+
+pub(crate) const COMPILERS: [&str; 7] = ["clang++", "clang++-15", "hipcc", "icpx", "dpcpp", "g++", "mpicxx"];
+
+pub(crate) const POLICIES: [&str; 8] = [
+    "",
+    "profile = 'device-debug'",
+    "profile = 'unoptimized'\narch.targets = 'gfx11-generic spir64_x86_64 sm_80'",
+    "profile = 'release'\narch = { targets = 'gfx90a intel_gpu_pvc', mode = 'add', exclude = 'gfx906' }",
+    "arch = { targets = 'gfx1030', mode = 'fill' }",
+    "profile = 'own'\n[profiles.own]\nhost = { opt = 2, debug = 'lines' }\ndevice.debug = 'none'",
+    "profile = 'own'\n[profiles.own]\nhost = { debug = 'none' }\ndevice = { opt = 's', debug = 'full' }",
+    "[profiles.debug]\nhost.flags = '-g3 -I /h'\ndevice.flags = '-fno-x'\nflags = '-mllvm -y'\n\
+     remove = '-Werror*'\nhost_only = '-fstack*'",
+];
+
+/// A machine with no variables, GPUs or links.
+struct Bare;
+
+impl Machine for Bare {
+    fn var(&self, _: &str) -> Option<String> {
+        None
+    }
+
+    fn gpus(&self) -> Vec<Target> {
+        Vec::new()
+    }
+
+    fn real_path(&self, path: &Path) -> Option<PathBuf> {
+        Some(path.to_owned())
+    }
+}
+
+fn read_policy(bytes: &[u8]) -> Result<Policy> {
+    Policy::new(
+        Some(&PolicyFile { path: "/nowhere/splitcc.toml".into(), bytes: bytes.to_vec() }),
+        &Requests::default(),
+    )
+}
+
+/// The compiler's arguments after the rewrite, and the plan if there is one.
+pub(crate) fn rewrite(
+    compiler: &str,
+    args: &[OsString],
+    policy: &str,
+    cache: Option<Cache>,
+) -> Result<(Vec<OsString>, Option<Plan>)> {
+    let chain = Chain {
+        options: Options::default(),
+        launchers: Vec::new(),
+        compiler: compiler.into(),
+        args: args.to_vec(),
+    };
+    let policy = read_policy(policy.as_bytes())?;
+    let cx = Context {
+        policy: &policy,
+        machine: &Bare,
+        folder: Path::new("/nowhere"),
+        cache,
+        cache_in_front: None,
+    };
+    let prepared = Prepared::new(&chain, &cx)?;
+    Ok((prepared.pieces(&chain).into_iter().flat_map(Piece::into_words).collect(), prepared.plan))
+}
+
+/// The first byte picks a compiler and a policy. The rest is arguments, with a space after each.
+pub fn arguments(input: &[u8]) {
+    let Some((&pick, rest)) = input.split_first() else {
+        return;
+    };
+    let pick = usize::from(pick);
+    let (compiler, policy) = (COMPILERS[pick % COMPILERS.len()], POLICIES[pick % POLICIES.len()]);
+    let cache = (pick >= 128).then_some(Cache::Ccache);
+    let words = rest.split(|&byte| byte == b' ').filter(|word| !word.starts_with(b"@"));
+    let args: Vec<OsString> = words.map(|word| os_string(word.to_vec())).collect();
+    check_fixed_point(compiler, &args, policy, cache);
+}
+
+/// Rewriting twice equals rewriting once.
+pub(crate) fn check_fixed_point(compiler: &str, args: &[OsString], policy: &str, cache: Option<Cache>) {
+    let Ok((once, Some(first))) = rewrite(compiler, args, policy, cache) else {
+        return;
+    };
+    let Ok((twice, second)) = rewrite(compiler, &once, policy, cache) else {
+        panic!("{compiler} {args:?} under {policy:?} is refused once it is rewritten");
+    };
+    // With no host code, a repaired device -O0 becomes a plain one, which `auto` reads as Debug.
+    let is_repicked = second.is_some_and(|second| second.choice.profile != first.choice.profile);
+    let is_bare_o0 =
+        !first.after.builds_host() && first.after.device.is_some_and(|device| device.opt == Opt::O0);
+    assert!(
+        twice == once || (is_repicked && is_bare_o0),
+        "{compiler} {args:?} under {policy:?}: {once:?}, then {twice:?}"
+    );
+}
+
+pub fn response_file(input: &[u8]) {
+    let words = response::split(input, true);
+    assert_eq!(response::split(&response::join(&words, b'\n'), true), words);
+}
+
+pub fn policy(input: &[u8]) {
+    if let Err(error) = read_policy(input) {
+        assert!(error.to_string().starts_with("/nowhere/splitcc.toml:"), "{error}");
+    }
+}
+
+pub fn built_file(input: &[u8]) {
+    let _ = binary::read(input, &|_, _| bail!("no such member"), &mut |_| ());
+}
+
+pub fn conditionals(input: &[u8]) {
+    let generics: Vec<_> = amd::generics().into_iter().map(lint::Generic::new).collect();
+    let lines = 1 + input.iter().filter(|byte| matches!(byte, b'\r' | b'\n')).count();
+    for finding in lint::check(input, &generics).into_iter().flatten() {
+        assert!((1..=lines).contains(&finding.line));
+    }
+}
+
+#[cfg(test)]
+pub(crate) mod tests {
+    use proptest::prelude::*;
+    use proptest::sample::select;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    pub fn seeded(cases: u32) -> Config {
+        Config { cases, rng_seed: RngSeed::Fixed(1030), failure_persistence: None, ..Config::default() }
+    }
+
+    fn soup(pieces: &'static [&'static str]) -> impl Strategy<Value = String> {
+        prop::collection::vec(select(pieces), 0..24).prop_map(|pieces| pieces.concat())
+    }
+
+    const SOURCE: &[&str] = &[
+        "#if ",
+        "#elif ",
+        "#else",
+        "#endif",
+        "#ifndef ",
+        "\n",
+        "\r",
+        "\\",
+        "/*",
+        "*/",
+        "//",
+        "\"",
+        "'",
+        "R\"x(",
+        ")x\"",
+        "(",
+        ")",
+        "!",
+        "||",
+        "&&",
+        "__gfx1200__",
+        "__GFX12__",
+        "0",
+        "é",
+        ":",
+        "splitcc",
+    ];
+    const TOML: &[&str] = &[
+        "[profiles.debug]\n",
+        "[[profiles.x.overrides]]\n",
+        "[arch]\n",
+        "[compilers.c]\n",
+        "host",
+        "device",
+        ".",
+        "opt",
+        "flags",
+        "sources",
+        "targets",
+        "path",
+        "=",
+        "2",
+        "'-O3'",
+        "'gfx90a:'",
+        "'[*'",
+        "[",
+        "]",
+        "{",
+        "}",
+        ",",
+        "\n",
+        "é",
+        "\"",
+    ];
+
+    proptest! {
+        #![proptest_config(seeded(2000))]
+
+        #[test]
+        fn any_source_can_be_linted(source in soup(SOURCE)) {
+            conditionals(source.as_bytes());
+        }
+
+        #[test]
+        fn a_bad_policy_is_an_error_that_names_the_file(text in soup(TOML)) {
+            policy(text.as_bytes());
+        }
+
+        #[test]
+        fn any_response_file_can_be_split(bytes in prop::collection::vec(select(&b"a\\\"' \n\r\t#\0\xff\xfe"[..]), 0..24)) {
+            response_file(&bytes);
+        }
+    }
+}

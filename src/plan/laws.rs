@@ -1,0 +1,165 @@
+//! The laws that every plan keeps, on seeded commands. `tests/real/model.rs` has the one that needs
+//! the real drivers.
+
+use std::ffi::OsString;
+
+use proptest::prelude::*;
+use proptest::sample::select;
+
+use crate::chain::Cache;
+use crate::fuzz::tests::seeded;
+use crate::fuzz::{COMPILERS, POLICIES, check_fixed_point, rewrite};
+use crate::invocation::response;
+use crate::text::os_string;
+
+/// Arguments that a policy may touch.
+const CONCERNED: &[&str] = &[
+    "-O0",
+    "-O",
+    "-O2",
+    "-O3",
+    "-Os",
+    "-Ofast",
+    "-fast",
+    "-g",
+    "-g0",
+    "-g1",
+    "-g3",
+    "-gdwarf-4",
+    "-gline-directives-only",
+    "-Xarch_host -O0",
+    "-Xarch_host -O2",
+    "-Xarch_host -g",
+    "-Xarch_device -O2",
+    "-Xarch_device -O0",
+    "-Xarch_device -g0",
+    "-Xarch_gfx1030 -O0",
+    "-Xclang -O1",
+    "-Xopenmp-target -march=gfx908",
+    "-Xsycl-target-backend -x",
+    "--offload-arch=gfx1030",
+    "--offload-arch=gfx906,gfx90a:xnack+",
+    "--cuda-gpu-arch=GFX908;gfx90a",
+    "--offload-arch=sm_80",
+    "--no-offload-arch=gfx906",
+    "--no-offload-arch=all",
+    "-fsycl-targets=spir64_gen",
+    "-mcode-object-version=5",
+    "-fsycl-host-compiler-options=-O2",
+    "-Werror",
+    "-fstack-protector",
+    "-fx",
+];
+
+/// Arguments that steer the plan, and stay.
+const STEERING: &[&str] = &[
+    "k.hip",
+    "a.cpp",
+    "a.c",
+    "a.cu",
+    "a.o",
+    "-x hip",
+    "-c",
+    "-E",
+    "-MD",
+    "-DNDEBUG",
+    "-fsycl",
+    "-fopenmp",
+    "-fgpu-rdc",
+    "--hip-link",
+    "--offload-new-driver",
+    "--cuda-device-only",
+    "--cuda-host-only",
+    "-fsycl-host-compiler=g++",
+    "-fopenmp-targets=amdgcn-amd-amdhsa",
+];
+
+#[derive(Clone, Debug)]
+struct Part {
+    words: Vec<OsString>,
+    is_concerned: bool,
+}
+
+fn part() -> impl Strategy<Value = Part> {
+    let known = |texts, is_concerned| {
+        select(texts).prop_map(move |text: &str| Part {
+            words: text.split(' ').map(Into::into).collect(),
+            is_concerned,
+        })
+    };
+    let bytes = || prop::collection::vec(1..=255_u8, 0..6);
+    let unknown = bytes().prop_map(|bytes| vec![os_string([b"-Wx", &bytes[..]].concat())]);
+    let lookalike = prop_oneof![
+        select(&["-O3", "-g", "k.hip", "--", ""][..]).prop_map(Into::into),
+        bytes().prop_map(|bytes| os_string([b"v", &bytes[..]].concat()))
+    ];
+    let with_value = (select(&["-o", "-MT", "-Xlinker", "-include"][..]), lookalike)
+        .prop_map(|(flag, value)| vec![flag.into(), value]);
+    let other = prop_oneof![unknown, with_value].prop_map(|words| Part { words, is_concerned: false });
+    prop_oneof![4 => known(CONCERNED, true), 4 => known(STEERING, false), 1 => other]
+}
+
+#[derive(Debug)]
+struct Case {
+    compiler: &'static str,
+    parts: Vec<Part>,
+    /// The words from `--` on, if any.
+    tail: Vec<OsString>,
+    policy: &'static str,
+    cache: Option<Cache>,
+}
+
+impl Case {
+    fn args(&self) -> Vec<OsString> {
+        self.parts.iter().flat_map(|part| &part.words).chain(&self.tail).cloned().collect()
+    }
+}
+
+fn case() -> impl Strategy<Value = Case> {
+    let tail = select(vec![&[][..], &[], &["--", "-O3", "z.hip"]]);
+    let cache = select(vec![None, Some(Cache::Ccache), Some(Cache::Sccache)]);
+    (select(&COMPILERS[..]), prop::collection::vec(part(), 0..12), tail, select(&POLICIES[..]), cache)
+        .prop_map(|(compiler, parts, tail, policy, cache)| Case {
+            compiler,
+            parts,
+            tail: tail.iter().map(Into::into).collect(),
+            policy,
+            cache,
+        })
+}
+
+proptest! {
+    #![proptest_config(seeded(3000))]
+
+    #[test]
+    fn an_empty_plan_returns_the_input(case in case()) {
+        if let Ok((output, plan)) = rewrite(case.compiler, &case.args(), case.policy, case.cache) {
+            let is_empty = plan.is_none_or(|plan| plan.steps.iter().all(|step| step.edit.is_none()));
+            prop_assert_eq!(is_empty, output == case.args());
+        }
+    }
+
+    #[test]
+    fn rewriting_twice_equals_rewriting_once(case in case()) {
+        check_fixed_point(case.compiler, &case.args(), case.policy, case.cache);
+    }
+
+    #[test]
+    fn other_arguments_keep_their_bytes_and_order(case in case()) {
+        if let Ok((output, _)) = rewrite(case.compiler, &case.args(), case.policy, case.cache) {
+            prop_assert!(output.ends_with(&case.tail));
+            let mut rest = &output[..output.len() - case.tail.len()];
+            for Part { words, .. } in case.parts.iter().filter(|part| !part.is_concerned) {
+                let at = rest.windows(words.len()).position(|window| window == words);
+                prop_assert!(at.is_some(), "{:?} is not in {:?}", words, output);
+                rest = &rest[at.unwrap_or_default() + words.len()..];
+            }
+        }
+    }
+
+    #[test]
+    fn a_written_response_file_splits_into_its_words(words in prop::collection::vec(prop::collection::vec(1..=255_u8, 1..8), 0..8)) {
+        let words: Vec<OsString> = words.into_iter().map(os_string).collect();
+        prop_assert_eq!(response::split(&response::join(&words, b'\n'), false), words);
+    }
+}
