@@ -37,6 +37,8 @@ pub struct Habits {
     pub scripted: bool,
     /// It takes Intel's options, such as `-debug`, `-fast` and `-fsycl-range-rounding`.
     pub intel: bool,
+    /// The longest command, in bytes, that may take in a response file's words.
+    pub longest_inline: usize,
     /// Variables that add flags behind the command line's back.
     pub flag_variables: &'static [&'static str],
 }
@@ -49,6 +51,8 @@ const CLANG: Habits = Habits {
     clang_based: true,
     scripted: false,
     intel: false,
+    // Linux limits one string to 128 KiB, and hipcc puts a whole command, escaped, into one.
+    longest_inline: 48 << 10,
     flag_variables: &["CCC_OVERRIDE_OPTIONS"],
 };
 
@@ -68,8 +72,15 @@ const ICPX: Habits = Habits {
     ..CLANG
 };
 
-const GCC: Habits =
-    Habits { name: "gcc", line_tables: "-g1", clang_based: false, flag_variables: &[], ..CLANG };
+const GCC: Habits = Habits {
+    name: "gcc",
+    line_tables: "-g1",
+    clang_based: false,
+    // It cannot read a dry run's here-document, and has a 128 KiB limit on its flags anyway.
+    longest_inline: 128 << 10,
+    flag_variables: &[],
+    ..CLANG
+};
 
 impl Driver {
     pub fn habits(self) -> &'static Habits {

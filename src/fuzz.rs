@@ -9,6 +9,7 @@ use anyhow::{Result, bail};
 
 use crate::arch::{Target, amd};
 use crate::chain::{Cache, Chain};
+use crate::invocation::arg::Role;
 use crate::invocation::response;
 use crate::options::Options;
 use crate::plan::apply::Piece;
@@ -103,10 +104,12 @@ pub(crate) fn check_fixed_point(compiler: &str, args: &[OsString], policy: &str,
     let Ok((twice, second)) = rewrite(compiler, &once, policy, cache) else {
         panic!("{compiler} {args:?} under {policy:?} is refused once it is rewritten");
     };
-    // With no host code, a repaired device -O0 becomes a plain one, which `auto` reads as Debug.
+    // Where the driver builds no host code, a repaired device -O0 becomes a plain one, which `auto`
+    // reads as Debug.
     let is_repicked = second.is_some_and(|second| second.choice.profile != first.choice.profile);
-    let is_bare_o0 =
-        !first.after.builds_host() && first.after.device.is_some_and(|device| device.opt == Opt::O0);
+    let has_own_host =
+        first.after.builds_host() && !first.steps.iter().any(|step| step.arg.role == Role::HostCompiler);
+    let is_bare_o0 = !has_own_host && first.after.device.is_some_and(|device| device.opt == Opt::O0);
     assert!(
         twice == once || (is_repicked && is_bare_o0),
         "{compiler} {args:?} under {policy:?}: {once:?}, then {twice:?}"
@@ -115,7 +118,7 @@ pub(crate) fn check_fixed_point(compiler: &str, args: &[OsString], policy: &str,
 
 pub fn response_file(input: &[u8]) {
     let words = response::split(input, true);
-    assert_eq!(response::split(&response::join(&words, b'\n'), true), words);
+    assert_eq!(response::split(&response::join(&words), true), words);
 }
 
 pub fn policy(input: &[u8]) {

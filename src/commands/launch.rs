@@ -83,7 +83,7 @@ impl Launch {
             match piece {
                 Piece::Word(word) => words.push(word),
                 Piece::File(inside) => {
-                    let body = response::join(inside, b'\n');
+                    let body = response::join(inside);
                     let mut end = String::from("END");
                     while body.split(|&byte| byte == b'\n').any(|line| line == end.as_bytes()) {
                         end.push('_');
@@ -124,7 +124,7 @@ impl Launch {
             words.push(match piece {
                 Piece::Word(word) => word,
                 Piece::File(inside) => {
-                    let path = unix::nameless_file(&response::join(inside, b'\n'))
+                    let path = unix::nameless_file(&response::join(inside))
                         .context("cannot write a response file")?;
                     format!("@{}", path.display()).into()
                 }

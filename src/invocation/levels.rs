@@ -109,7 +109,10 @@ impl<'a> Invocation<'a> {
             Side::Device => self.has_spir_target(),
             Side::Target(target) => target.is_spir(),
         };
-        let stated = self.debug_flags(side).rev().find_map(|arg| match arg.role {
+        // icpx turns a last `-debug` into a `-g` flag at the very end, where it beats scoped ones.
+        let last_plain = self.debug_flags(side).rfind(|arg| arg.carrier == Carrier::None);
+        let appended = last_plain.filter(|arg| arg.flag().starts_with(b"-debug"));
+        let stated = self.debug_flags(side).chain(appended).rev().find_map(|arg| match arg.role {
             Role::Debug(flag) if spir => flag.on_spir,
             Role::Debug(flag) => flag.info,
             _ => None,

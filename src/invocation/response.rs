@@ -137,18 +137,17 @@ pub fn split(bytes: &[u8], keep_empty: bool) -> Vec<OsString> {
     words
 }
 
-/// The text that [`split`] turns back into these words.
-pub fn join<W: AsRef<OsStr>>(words: impl IntoIterator<Item = W>, separator: u8) -> Vec<u8> {
+/// The text that [`split`] turns back into these words. It is one line with a space after each word,
+/// because hipcc 5 takes any line that ends in `.o` or `.a` for an input.
+pub fn join<W: AsRef<OsStr>>(words: impl IntoIterator<Item = W>) -> Vec<u8> {
     let mut text = Vec::new();
     for word in words {
         let word = word.as_ref().as_encoded_bytes();
-        if !text.is_empty() {
-            text.push(separator);
-        }
         // Quoting what is not ASCII also keeps a first word from reading as a byte-order mark.
         let is_plain = |byte: &u8| byte.is_ascii_graphic() && !b"\\\"'".contains(byte);
         if !word.is_empty() && word.iter().all(is_plain) {
             text.extend(word);
+            text.push(b' ');
             continue;
         }
         text.push(b'"');
@@ -158,7 +157,7 @@ pub fn join<W: AsRef<OsStr>>(words: impl IntoIterator<Item = W>, separator: u8) 
             }
             text.push(byte);
         }
-        text.push(b'"');
+        text.extend(b"\" ");
     }
     text
 }

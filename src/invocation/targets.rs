@@ -92,7 +92,9 @@ impl Invocation<'_> {
                     let targets = read(arg, &mut named.misspelt)?;
                     if !self.hipcc_takes(arg) {
                         arch::extend_unique(&mut passed, targets.iter().cloned())?;
-                        named.misspelt |= arg.flag().starts_with(b"--amdgpu-target=");
+                        // Only hipcc knows the one alias, and clang 22 does not split the other's list.
+                        named.misspelt |= arg.flag().starts_with(b"--amdgpu-target=")
+                            || (arg.flag().starts_with(b"--cuda-gpu-arch=") && arg.value().contains(&b','));
                     }
                     arch::extend_unique(&mut named.targets, targets)?;
                 }

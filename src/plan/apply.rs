@@ -8,10 +8,6 @@ use crate::driver::Habits;
 use crate::invocation::arg::{Arg, Carrier, Role};
 use crate::invocation::source;
 
-/// The longest command, in bytes, that takes in a response file's words. Linux limits one string to
-/// 128 KiB, and hipcc and GCC both put a whole command, escaped, into one.
-const LONGEST_INLINE: usize = 48 << 10;
-
 #[derive(Debug, PartialEq, Eq)]
 pub enum Piece {
     Word(OsString),
@@ -32,7 +28,7 @@ impl Piece {
 struct Run<'a> {
     file: Option<usize>,
     words: Vec<&'a OsString>,
-    /// hipcc would treat these words differently if it could see them.
+    /// The driver would treat these words differently on the command line.
     must_hide: bool,
 }
 
@@ -63,16 +59,17 @@ pub fn apply(steps: &[Step], typed: &[OsString], used_up: &[usize], habits: &Hab
             }
             if let Some(run) = runs.last_mut() {
                 run.words.push(&word.text);
-                run.must_hide |= habits.scripted
-                    && word.file.is_some()
-                    && !hipcc_passes(&step.arg, word.bytes(), is_one_input, language_is_stated);
+                run.must_hide |= word.file.is_some()
+                    && ((habits.intel && !icpx_passes(word.bytes()))
+                        || (habits.scripted
+                            && !hipcc_passes(&step.arg, word.bytes(), is_one_input, language_is_stated)));
             }
         }
     }
 
     let kept_file = |run: &Run| run.file.filter(|file| !is_edited[file]);
     let spelled_out = runs.iter().filter(|run| kept_file(run).is_none()).flat_map(|run| &run.words);
-    let is_too_long = spelled_out.map(|word| word.len() + 1).sum::<usize>() > LONGEST_INLINE;
+    let is_too_long = spelled_out.map(|word| word.len() + 1).sum::<usize>() > habits.longest_inline;
     let mut pieces = Vec::new();
     for run in &runs {
         let words = run.words.iter().map(|&word| word.clone());
@@ -97,4 +94,9 @@ fn hipcc_passes(arg: &Arg, word: &[u8], is_one_input: bool, language_is_stated: 
     is_safe_in_shell
         && (is_plain_level || !word.starts_with(b"-O"))
         && (agrees_on_language || !source::hipcc_acts_on(word))
+}
+
+/// icpx quotes its command line again for clang, and gets some backslashes wrong.
+fn icpx_passes(word: &[u8]) -> bool {
+    !word.contains(&b'\\') && !word.contains(&b'\n')
 }

@@ -160,6 +160,6 @@ proptest! {
     #[test]
     fn a_written_response_file_splits_into_its_words(words in prop::collection::vec(prop::collection::vec(1..=255_u8, 1..8), 0..8)) {
         let words: Vec<OsString> = words.into_iter().map(os_string).collect();
-        prop_assert_eq!(response::split(&response::join(&words, b'\n'), false), words);
+        prop_assert_eq!(response::split(&response::join(&words), false), words);
     }
 }

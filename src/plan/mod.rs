@@ -106,9 +106,9 @@ fn plan_separate_host(draft: &mut Draft, choice: &Choice) -> Result<()> {
     levels::plan(&mut host, choice);
     if host.is_edited() {
         let why = "the separate host compiler gets the host's settings only through this option";
-        let value = response::join(host.args().flat_map(Arg::texts), b' ');
+        let value = response::join(host.args().flat_map(Arg::texts));
         draft.remove(why, |arg| arg.role == Role::HostCompilerOptions);
-        draft.append(why, [os_string([b"-fsycl-host-compiler-options=", &value[..]].concat())]);
+        draft.append(why, [os_string([b"-fsycl-host-compiler-options=", value.trim_ascii_end()].concat())]);
     }
     Ok(())
 }
