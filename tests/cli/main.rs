@@ -1,0 +1,19 @@
+//! The tests that need no GPU compiler. A shell script stands in where one must run.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod audit;
+mod explain;
+mod inspect;
+mod launch;
+mod lint;
+mod policy;
+mod setup;
+mod targets;
+mod transparency;
+
+/// A Debug compile, and what the built-in policy makes of it.
+const COMPILE: &str = "clang++ -g --offload-arch=gfx1100 -c k.hip";
+const SPLIT: &str =
+    "clang++ --offload-arch=gfx1100 -c k.hip -O2 -Xarch_host -O0 -gline-tables-only -Xarch_host -g";

@@ -1,0 +1,54 @@
+//! `setup`, and what it will not overwrite.
+
+use crate::support::{Run, Sandbox, assert_matches, project};
+use crate::{COMPILE, SPLIT};
+
+#[test]
+fn it_links_the_compilers_and_can_be_run_again() {
+    let sandbox = Sandbox::new();
+    for name in ["clang++", "icpx", "clang-tidy", "nvcc"] {
+        sandbox.recorder(&format!("tools/{name}"));
+    }
+    sandbox.write("tools/hipcc", "not executable");
+    for _ in 0..2 {
+        let usage = sandbox.run("PATH='my dir/bin:tools' bin/splitcc setup 'my dir'").quiet().stdout;
+        assert_matches(
+            &usage,
+            "TOP_LEVEL_INCLUDES='/[^\n]*/my dir/splitcc.cmake'.*CXX='/[^\n]*/my dir/bin/icpx'",
+        );
+        assert_eq!(
+            sandbox.run("ls -A 'my dir' 'my dir/bin'").ok().stdout,
+            "my dir:\nbin\nsplitcc.cmake\n\nmy dir/bin:\nclang++\nicpx\n"
+        );
+    }
+    assert_eq!(
+        sandbox.run(&format!("PATH=tools 'my dir'/bin/{COMPILE}")).quiet().words().join(" "),
+        format!("tools/{SPLIT}")
+    );
+}
+
+#[test]
+fn it_overwrites_nothing_that_is_not_its_own() {
+    let sandbox = Sandbox::new();
+    sandbox.recorder("tools/hipcc").recorder("tools/icpx").recorder("tools/gcc");
+    sandbox.write("d/bin/hipcc", "mine").link("d/bin/icpx", "/gone/icpx").link("d/bin/gcc", "/moved/splitcc");
+    let setup = || sandbox.run("PATH=tools bin/splitcc setup d");
+    setup().refused("left alone .*d/bin/hipcc, [^,]*d/bin/icpx;");
+    assert_eq!(sandbox.read("d/bin/hipcc"), "mine");
+    assert!(!sandbox.path("d/bin/icpx").exists() && sandbox.path("d/bin/gcc").exists());
+
+    for text in [sandbox.read("d/splitcc.cmake") + "# my note\n", "mine".to_owned()] {
+        sandbox.write("d/splitcc.cmake", &text);
+        setup().refused("d/splitcc.cmake");
+        assert_eq!(sandbox.read("d/splitcc.cmake"), text);
+    }
+}
+
+/// `tests/stored/1` is never edited: it is what users have.
+#[test]
+fn a_stored_module_of_format_1_is_its_own() {
+    let sandbox = Sandbox::new();
+    let stored = std::fs::read(project("tests/stored/1/splitcc.cmake")).unwrap();
+    sandbox.write("d/splitcc.cmake", &stored).run("splitcc setup d").quiet();
+    assert_ne!(sandbox.bytes("d/splitcc.cmake"), stored);
+}

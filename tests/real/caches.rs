@@ -1,0 +1,183 @@
+//! ccache and sccache behind splitcc keep the split, and hit.
+
+use std::net::{TcpListener, TcpStream};
+use std::process::{Child, Command, Stdio};
+use std::time::Duration;
+
+use crate::Suite;
+use crate::support::{Run, Sandbox, assert_matches, tools};
+
+/// Its host code says whether it was optimised, and its device code does not compile at -O0.
+pub const WITNESS: &str = concat!(
+    include_str!("../kernels/dpp.hip"),
+    "#ifdef __OPTIMIZE__\nextern const char host[] = \"host is optimised\";\n",
+    "#else\nextern const char host[] = \"host is at O0\";\n#endif\n",
+);
+
+#[track_caller]
+pub fn assert_host(sandbox: &Sandbox, file: &str, wanted: &str) {
+    assert!(sandbox.read(file).contains(&format!("host is {wanted}")), "the host in {file} is not {wanted}");
+}
+
+const ARGS: &str = "-g -O2 --offload-arch=gfx1030 -MD -MF k.d -x hip -c k.cpp -o k.o";
+
+pub fn register(suite: &mut Suite) {
+    for cache in ["ccache", "ccache411"] {
+        for driver in ["hipcc5", "clang19"] {
+            suite.add(
+                format!("keeps the split and hits [{cache}, {driver}]"),
+                &[cache, driver],
+                move |sandbox| {
+                    sandbox.link("bin/ccache", tools::path(cache));
+                    ccache_hits(sandbox, &format!("splitcc ccache {} {ARGS}", tools::bare(driver)));
+                },
+            );
+        }
+        let compile = format!("clang++-19 -nogpuinc -nogpulib {ARGS}");
+        for (way, links, start) in [
+            ("behind a link", "HERE/masks", "splitcc "),
+            ("behind a link, after splitcc's link", "HERE/links/bin:HERE/masks", ""),
+            ("behind a link, before splitcc's link", "HERE/masks:HERE/links/bin", "splitcc "),
+            ("named, with splitcc's link on PATH", "HERE/links/bin", "splitcc ccache "),
+        ] {
+            let line = format!("PATH={links}:HERE/bin:/usr/bin:/bin timeout 60 {start}{compile}");
+            suite.add(format!("{way} [{cache}]"), &[cache, "clang19"], move |sandbox| {
+                sandbox.link("bin/ccache", tools::path(cache)).link("masks/clang++-19", "../bin/ccache");
+                sandbox.run("splitcc setup links").ok();
+                ccache_hits(sandbox, &line.replace("HERE", sandbox.root.to_str().unwrap()));
+            });
+        }
+    }
+    suite.add("ccache 4.11 drops an unguarded host level", &["ccache411", "clang19"], |sandbox| {
+        sandbox.write("k.cpp", WITNESS);
+        sandbox
+            .run(&format!("{} {} {ARGS} -Xarch_host -O0", tools::path("ccache411"), tools::bare("clang19")))
+            .ok();
+        assert_host(sandbox, "k.o", "optimised");
+    });
+    suite.add("a cache in front of splitcc warns", &["ccache", "clang19"], |sandbox| {
+        sandbox.write("k.cpp", WITNESS).run("splitcc setup links").ok();
+        for compiler in ["splitcc clang++-19", "links/bin/clang++-19"] {
+            let outcome = sandbox.run(&format!("ccache {compiler} -nogpuinc -nogpulib {ARGS}")).ok();
+            assert_matches(&outcome.stderr, r"ccache runs in front of splitcc.*\[cache-order\]");
+        }
+    });
+    for driver in ["hipcc5", "clang19"] {
+        suite.add(
+            format!("keeps the split and hits [sccache, {driver}]"),
+            &["sccache", driver],
+            move |sandbox| sccache_hits(sandbox, driver),
+        );
+    }
+    suite.add("two checkouts share a cache on Redis", &["ccache", "clang19", "redis-server"], shared_cache);
+}
+
+fn ccache_count(sandbox: &Sandbox, variables: &str, counters: &[&str]) -> u32 {
+    let stats = sandbox.run(&format!("{variables} ccache --print-stats")).ok().stdout;
+    let pairs = stats.lines().filter_map(|line| line.split_once('\t'));
+    pairs.filter(|(name, _)| counters.contains(name)).map(|(_, count)| count.parse::<u32>().unwrap()).sum()
+}
+
+fn ccache_hits(sandbox: &Sandbox, compile: &str) {
+    keeps_the_split_and_hits(
+        sandbox,
+        || sandbox.run(compile),
+        || ccache_count(sandbox, "", &["direct_cache_hit", "preprocessed_cache_hit"]),
+    );
+    assert_matches(&sandbox.read("k.d"), "splitcc.toml");
+}
+
+fn keeps_the_split_and_hits(sandbox: &Sandbox, compile: impl Fn() -> Command, hits: impl Fn() -> u32) {
+    sandbox.write("k.cpp", WITNESS);
+    for (policy, host, wanted_hits) in [
+        ("", "at O0", 0),
+        ("", "at O0", 1),
+        ("# A comment costs no hit.", "at O0", 2),
+        ("profiles.debug.host.opt = 1", "optimised", 2),
+        ("", "at O0", 3),
+    ] {
+        sandbox.write("splitcc.toml", policy).run("rm -f k.o k.d").ok();
+        assert_eq!(compile().ok().warnings(), [""; 0]);
+        assert_host(sandbox, "k.o", host);
+        assert_eq!(hits(), wanted_hits, "after the policy {policy:?}");
+    }
+}
+
+/// A server that the test started, and that ends with it.
+struct Server {
+    process: Child,
+    port: u16,
+}
+
+impl Server {
+    fn start(command: impl Fn(u16) -> Command) -> Self {
+        let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+        let server = Self { process: command(port).stdout(Stdio::null()).spawn().unwrap(), port };
+        let is_up = (0..300).any(|_| {
+            std::thread::sleep(Duration::from_millis(100));
+            TcpStream::connect(("127.0.0.1", port)).is_ok()
+        });
+        assert!(is_up, "the server did not start");
+        server
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+}
+
+fn sccache_hits(sandbox: &Sandbox, driver: &str) {
+    let sccache = tools::path("sccache");
+    let server = Server::start(|port| {
+        sandbox
+            .run(&format!("SCCACHE_SERVER_PORT={port} SCCACHE_START_SERVER=1 SCCACHE_NO_DAEMON=1 {sccache}"))
+    });
+    let port = format!("SCCACHE_SERVER_PORT={}", server.port);
+    let hits = || {
+        let stats = sandbox.run(&format!("{port} {sccache} --show-stats --stats-format json")).ok().json();
+        stats["stats"]["cache_hits"]["counts"]
+            .as_object()
+            .unwrap()
+            .values()
+            .map(|count| count.as_u64().unwrap() as u32)
+            .sum()
+    };
+    let compile = format!("{port} splitcc {sccache} {} {ARGS}", tools::bare(driver));
+    keeps_the_split_and_hits(sandbox, || sandbox.run(&compile), hits);
+
+    // The server, which is no child of splitcc, must be able to open a rewritten response file.
+    sandbox.write("big.rsp", format!("-O3\n{}", "-Wall\n".repeat(9000))).run("rm k.o").ok();
+    sandbox.run(&format!("{compile} @big.rsp")).ok();
+    assert_host(sandbox, "k.o", "at O0");
+}
+
+fn shared_cache(sandbox: &Sandbox) {
+    let redis =
+        Server::start(|port| sandbox.run(&format!("redis-server --bind 127.0.0.1 --port {port} --save ''")));
+    for (checkout, wanted_hits) in [("alpha", 0), ("deeper/beta", 1)] {
+        sandbox
+            .write(&format!("{checkout}/k.cpp"), WITNESS)
+            .write(&format!("{checkout}/splitcc.toml"), "arch.targets = 'gfx1030'");
+        let root = sandbox.path(checkout);
+        let root = root.to_str().unwrap();
+        let variables = format!(
+            "CCACHE_DIR={root}/cache CCACHE_BASEDIR={root} CCACHE_NOHASHDIR=1 CCACHE_REMOTE_STORAGE=redis://127.0.0.1:{}|connect-timeout=5000",
+            redis.port
+        );
+        sandbox.write(&format!("{checkout}/build/.keep"), "");
+        let compile = format!(
+            "{variables} splitcc ccache {} -g -O2 -MD -MF k.d -x hip -c {root}/k.cpp -o k.o",
+            tools::bare("clang19")
+        );
+        sandbox.run(&compile).current_dir(format!("{root}/build")).quiet();
+        assert_host(sandbox, &format!("{checkout}/build/k.o"), "at O0");
+        assert_matches(&sandbox.read(&format!("{checkout}/build/k.d")), r" \.\./splitcc.toml");
+        assert_eq!(
+            ccache_count(sandbox, &variables, &["direct_cache_hit", "preprocessed_cache_hit"]),
+            wanted_hits
+        );
+    }
+}

@@ -1,0 +1,75 @@
+//! The tests that the real compilers judge.
+//!
+//! A test whose tools are not installed is listed as ignored, with what it lacks. If the tool is named
+//! in `SPLITCC_TEST_REQUIRE`, as CI does, the test fails instead.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod caches;
+mod cases;
+mod cmake;
+mod docs;
+mod examples;
+mod inspect;
+mod links;
+mod model;
+mod response;
+mod split;
+mod verify;
+
+use libtest_mimic::{Arguments, Trial};
+use support::{Sandbox, tools};
+
+#[derive(Default)]
+pub struct Suite {
+    trials: Vec<Trial>,
+    module: &'static str,
+}
+
+impl Suite {
+    pub fn add(
+        &mut self,
+        name: impl AsRef<str>,
+        needs: &[&str],
+        test: impl FnOnce(&Sandbox) + Send + 'static,
+    ) {
+        let name = format!("{}::{}", self.module, name.as_ref());
+        let required = std::env::var("SPLITCC_TEST_REQUIRE").unwrap_or_default();
+        let missing: Vec<&str> = needs.iter().copied().filter(|tool| !tools::is_installed(tool)).collect();
+        let is_required = missing.iter().any(|tool| required.split(' ').any(|name| name == *tool));
+        let lacks = format!("needs {}", missing.join(", "));
+        self.trials.push(match missing[..] {
+            [] => Trial::test(name, move || {
+                test(&Sandbox::new());
+                Ok(())
+            }),
+            _ => {
+                Trial::test(format!("{name} ({lacks})"), || Err(lacks.into())).with_ignored_flag(!is_required)
+            }
+        });
+    }
+}
+
+fn main() {
+    let mut suite = Suite::default();
+    type Register = fn(&mut Suite);
+    let modules: [(&str, Register); 11] = [
+        ("examples", examples::register),
+        ("cmake", cmake::register),
+        ("docs", docs::register),
+        ("links", links::register),
+        ("split", split::register),
+        ("caches", caches::register),
+        ("inspect", inspect::register),
+        ("model", model::register),
+        ("response", response::register),
+        ("verify", verify::register),
+        ("cases", cases::register),
+    ];
+    for (module, register) in modules {
+        suite.module = module;
+        register(&mut suite);
+    }
+    libtest_mimic::run(&Arguments::from_args(), suite.trials).exit();
+}
