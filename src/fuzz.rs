@@ -55,6 +55,7 @@ fn read_policy(bytes: &[u8]) -> Result<Policy> {
     Policy::new(
         Some(&PolicyFile { path: "/nowhere/splitcc.toml".into(), bytes: bytes.to_vec() }),
         &Requests::default(),
+        &crate::plan::warning_ids(),
     )
 }
 

@@ -18,7 +18,7 @@ pub use guess::guess_compiler;
 pub use levels::Side;
 
 use crate::driver::Compiler;
-use arg::{Arg, Role, Switch};
+use arg::{Arg, Role, Switch, Word};
 use source::{Kind, Source};
 
 /// How far a command goes. Where flags ask for several, the earliest wins.
@@ -75,23 +75,23 @@ pub struct Invocation<'a> {
 
 impl<'a> Invocation<'a> {
     pub fn new(compiler: Compiler, args: impl IntoIterator<Item = &'a Arg>) -> Self {
-        let args: Vec<&Arg> = args.into_iter().collect();
-        let sources = source::sources(&compiler, &args);
-        let matters = |arg: &&Arg| match arg.role {
-            Role::Other | Role::Input | Role::LinkerInput => false,
-            Role::Define | Role::Undefine => arg.value().starts_with(b"NDEBUG"),
-            _ => true,
-        };
-        let words = args.iter().filter(|arg| arg.role != Role::Output).flat_map(|arg| &arg.words);
-        let mut invocation = Self {
-            compiler,
-            job: job(&args, &sources),
-            known: args.iter().copied().filter(matters).collect(),
-            shows_level_like_word: compiler.habits().scripted
-                && words.filter(|word| word.file.is_none()).any(|word| word.bytes().starts_with(b"-O")),
-            sources,
-            offload: None,
-        };
+        let mut known = Vec::with_capacity(32);
+        let mut shows_level_like_word = false;
+        let is_scripted = compiler.habits().scripted;
+        for arg in args {
+            let looks_like_level = |word: &Word| word.file.is_none() && word.bytes().starts_with(b"-O");
+            shows_level_like_word |=
+                is_scripted && arg.role != Role::Output && arg.words.iter().any(looks_like_level);
+            match arg.role {
+                Role::Other => {}
+                Role::Define | Role::Undefine if !arg.value().starts_with(b"NDEBUG") => {}
+                _ => known.push(arg),
+            }
+        }
+        let sources = source::sources(&compiler, &known);
+        let job = job(&known, &sources);
+        known.retain(|arg| !matches!(arg.role, Role::Input | Role::LinkerInput));
+        let mut invocation = Self { compiler, known, shows_level_like_word, sources, job, offload: None };
         invocation.offload = invocation.find_offload();
         invocation
     }

@@ -126,12 +126,9 @@ pub fn is_gpu_name(arg: &Arg) -> bool {
 /// Reads one flag's list, and notes if it is anything but lower-case names between commas.
 pub fn read(arg: &Arg, misspelt: &mut bool) -> Result<Vec<Target>> {
     let text = String::from_utf8_lossy(arg.value());
-    let is_clean =
-        |name: &str| name != "gfx000" && name == name.to_ascii_lowercase() && Target::parse(name).is_ok();
-    let targets =
-        arch::parse_list(&text).with_context(|| format!("in the command's {}", cite(&shown(arg.texts()))))?;
-    *misspelt |= !text.split(',').all(is_clean);
-    Ok(targets)
+    let is_odd = |c: char| c == ';' || c.is_whitespace() || c.is_ascii_uppercase();
+    *misspelt |= text.contains(is_odd) || text.split(',').any(|name| name.is_empty() || name == "gfx000");
+    arch::parse_list(&text).with_context(|| format!("in the command's {}", cite(&shown(arg.texts()))))
 }
 
 /// Whether hipcc takes this target flag out of the command, to pass it on as it sees fit.

@@ -1,6 +1,6 @@
 //! Turns a plan's steps back into words, leaving alone each response file that has no edit in it.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 
 use super::{Action, Step};
@@ -37,7 +37,7 @@ pub fn apply(steps: &[Step], typed: &[OsString], used_up: &[usize], habits: &Hab
     if used_up.is_empty() && steps.iter().all(|step| step.edit.is_none()) {
         return typed.iter().cloned().map(Piece::Word).collect();
     }
-    let mut is_edited: HashMap<usize, bool> = used_up.iter().map(|&file| (file, true)).collect();
+    let mut is_edited: BTreeMap<usize, bool> = used_up.iter().map(|&file| (file, true)).collect();
     let is_one_input = steps.iter().filter(|step| step.arg.role == Role::Input).count() == 1;
     let mut language_is_stated = false;
     let mut runs: Vec<Run> = Vec::new();

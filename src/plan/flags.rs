@@ -88,10 +88,11 @@ fn spelling(arg: &Arg) -> Vec<OsString> {
 
 /// A pattern may name a flag alone, or with its carrier or values after a space.
 fn matches(patterns: &[FlagPattern], arg: &Arg) -> bool {
-    let any = |text: &std::ffi::OsStr| {
-        let text = text.to_string_lossy();
-        patterns.iter().any(|pattern| pattern.matches(&text))
-    };
+    let any = |text: &std::ffi::OsStr| patterns.iter().any(|pattern| pattern.matches(text));
+    let starts = [arg.flag(), arg.words[0].bytes()];
+    if !patterns.iter().any(|pattern| starts.iter().any(|start| pattern.may_start(start))) {
+        return false;
+    }
     arg.inner().next().is_some_and(any)
         || (arg.words.len() > 1
             && (any(&arg.texts().collect::<Vec<_>>().join(" ".as_ref()))
@@ -115,10 +116,13 @@ fn add(draft: &mut Draft, flags: &Key<Vec<Arg>>, scope: Scope, own: &[Vec<OsStri
     };
     let is_in_force = |flag: &Arg| {
         let wanted = spelling(flag);
+        let own_letter = family(&wanted).0;
         let sets_debug = |arg: &Arg| matches!(arg.role, Role::Debug(debug) if !debug.does_more);
         let is_kin = |arg: &&Arg| {
             let reaches = arg.scope == Scope::Both || arg.scope == scope || arg.scope == flag.scope;
-            let is_flag = arg.flag().starts_with(b"-");
+            // A cheap first test: kin have the same letter, but for -D and -U.
+            let is_flag =
+                matches!(arg.flag(), [b'-', letter, ..] if [own_letter, b'U', b'-'].contains(letter));
             reaches
                 && is_flag
                 && ((sets_debug(arg) && sets_debug(flag)) || family(&spelling(arg)) == family(&wanted))

@@ -21,7 +21,7 @@ use anyhow::Result;
 pub use draft::{Action, Step};
 pub use profile::Choice;
 pub use summary::{Outline, Summary};
-pub use warnings::Warning;
+pub use warnings::{Warning, ids as warning_ids};
 
 use crate::arch::Target;
 use crate::chain::Cache;

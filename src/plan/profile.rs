@@ -92,10 +92,6 @@ fn matches(entry: &Override, source: &[u8], cx: &Context) -> bool {
     let source = cx.folder.join(os_string(source.to_vec()));
     let any =
         |source: &Path, base: &Path| entry.sources.value.iter().any(|pattern| pattern.matches(source, base));
-    any(&source, base)
-        || cx
-            .machine
-            .real_path(&source)
-            .zip(cx.machine.real_path(base))
-            .is_some_and(|(source, base)| any(&source, &base))
+    let resolved = || Some((cx.machine.real_path(&source)?, cx.machine.real_path(base)?));
+    any(&source, base) || resolved().is_some_and(|(source, base)| any(&source, &base))
 }

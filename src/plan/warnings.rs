@@ -35,8 +35,7 @@ struct Facts<'a> {
 
 type Check = fn(&Facts) -> Option<String>;
 
-/// `config/default.toml` gives each its severity.
-const CHECKS: &[(&str, Check)] = &[
+const CHECKS: [(&str, Check); 6] = [
     (DEVICE_O0, device_o0),
     (DEVICE_O0_LEGACY, device_o0_legacy),
     ("no-arch", no_arch),
@@ -47,6 +46,10 @@ const CHECKS: &[(&str, Check)] = &[
 
 const DEVICE_O0: &str = "device-o0";
 const DEVICE_O0_LEGACY: &str = "device-o0-legacy";
+
+pub fn ids() -> [&'static str; CHECKS.len()] {
+    CHECKS.map(|check| check.0)
+}
 
 pub fn find(
     view: &Invocation,
@@ -207,16 +210,4 @@ fn unmet_policy(facts: &Facts) -> Option<String> {
             after.host.opt
         )
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::policy::{Policy, Requests};
-
-    #[test]
-    fn the_built_in_policy_lists_every_warning() {
-        let policy = Policy::new(None, &Requests::default()).unwrap();
-        assert_eq!(policy.warning_ids(), CHECKS.iter().map(|check| check.0).collect::<Vec<_>>());
-    }
 }

@@ -1,5 +1,6 @@
 //! The policy: checked settings, each of which remembers where it came from.
 
+mod built_in;
 mod pattern;
 mod read;
 mod value;
@@ -11,6 +12,7 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, bail};
 
+pub use built_in::TEXT as DEFAULT;
 pub use pattern::{FlagPattern, SourcePattern, relative};
 
 use crate::arch::{self, Target};
@@ -19,7 +21,6 @@ use crate::invocation::arg::Arg;
 use crate::settings::{DebugInfo, Opt};
 use crate::text;
 
-pub const DEFAULT: &str = include_str!("../../config/default.toml");
 pub const FILE_NAME: &str = "splitcc.toml";
 pub const MAX_BYTES: usize = 1 << 20;
 const AUTO: &str = "auto";
@@ -179,13 +180,12 @@ pub struct Policy {
 
 impl Policy {
     /// The built-in policy, then the file, then the requests.
-    pub fn new(file: Option<&PolicyFile>, requests: &Requests) -> Result<Self> {
-        let mut policy = Self::default();
-        read::lay(&mut policy, DEFAULT, None)?;
+    pub fn new(file: Option<&PolicyFile>, requests: &Requests, warning_ids: &[&str]) -> Result<Self> {
+        let mut policy = built_in::policy();
         if let Some(file) = file {
             let path: Rc<Path> = file.path.as_path().into();
             policy.file = Some(path.clone());
-            read::lay(&mut policy, &text::decode(&file.bytes), Some(path))?;
+            read::lay(&mut policy, &text::decode(&file.bytes), Some(path), warning_ids)?;
         }
         policy.check_profile()?;
         if let Some(profile) = &requests.profile {
@@ -253,14 +253,9 @@ impl Policy {
     pub fn folder(&self) -> Option<&Path> {
         self.file.as_deref()?.parent()
     }
-
-    #[cfg(test)]
-    pub fn warning_ids(&self) -> Vec<&str> {
-        self.warnings.iter().map(|entry| entry.0.as_str()).collect()
-    }
 }
 
 /// Names ignore letter case and surrounding space, and `_` is `-`.
 fn canonical(name: &str) -> String {
-    name.trim().to_ascii_lowercase().replace('_', "-")
+    name.trim().chars().map(|c| if c == '_' { '-' } else { c.to_ascii_lowercase() }).collect()
 }

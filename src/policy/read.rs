@@ -18,7 +18,7 @@ use crate::invocation::parse;
 use crate::settings::{DebugInfo, Opt};
 use crate::text::{self, cite, shown};
 
-pub fn lay(policy: &mut Policy, text: &str, path: Option<Rc<Path>>) -> Result<()> {
+pub fn lay(policy: &mut Policy, text: &str, path: Option<Rc<Path>>, warning_ids: &[&str]) -> Result<()> {
     let document = Document::new(text, path);
     let table = DeTable::parse(text).map_err(|error| {
         let at = error.span().map_or(0, |span| span.start);
@@ -31,7 +31,7 @@ pub fn lay(policy: &mut Policy, text: &str, path: Option<Rc<Path>>) -> Result<()
             "profile" => policy.choose(value.text()?, value.origin()),
             "profiles" => profiles(&mut policy.profiles, value)?,
             "arch" => arch(policy, value)?,
-            "warnings" => warnings(&mut policy.warnings, value, document.is_built_in())?,
+            "warnings" => policy.warnings = warnings(value, warning_ids)?,
             "compilers" => {
                 let entries = value.entries("mpicxx = { driver = \"hipcc\" }")?;
                 let folder = policy.folder().unwrap_or(Path::new(""));
@@ -226,24 +226,21 @@ fn targets(value: Value) -> Result<Sourced<Vec<Target>>> {
     Ok(value.sourced(targets))
 }
 
-/// The built-in policy lists the warnings that there are.
-fn warnings(warnings: &mut Vec<(String, Severity)>, table: Value, is_built_in: bool) -> Result<()> {
-    for (id, value) in table.table("device-o0 = \"error\"")? {
-        let severity = value.one_of(&[
-            ("allow", Severity::Allow),
-            ("warn", Severity::Warn),
-            ("error", Severity::Error),
-        ])?;
-        match warnings.iter_mut().find(|entry| entry.0 == id) {
-            Some(entry) => entry.1 = severity,
-            None if is_built_in => warnings.push((id, severity)),
-            None => {
-                let ids: Vec<&str> = warnings.iter().map(|entry| entry.0.as_str()).collect();
-                return Err(value.error(text::unknown("warning", value.key, &ids)));
-            }
+fn warnings(table: Value, ids: &[&str]) -> Result<Vec<(String, Severity)>> {
+    let read = |(id, value): (String, Value)| {
+        if !ids.contains(&id.as_str()) {
+            return Err(value.error(text::unknown("warning", value.key, ids)));
         }
-    }
-    Ok(())
+        Ok((
+            id,
+            value.one_of(&[
+                ("allow", Severity::Allow),
+                ("warn", Severity::Warn),
+                ("error", Severity::Error),
+            ])?,
+        ))
+    };
+    table.table("device-o0 = \"error\"")?.into_iter().map(read).collect()
 }
 
 /// A program's name keeps its letter case: `CC` is not `cc`.

@@ -25,10 +25,6 @@ impl Document {
         Self { path, line_ends }
     }
 
-    pub fn is_built_in(&self) -> bool {
-        self.path.is_none()
-    }
-
     pub fn origin(&self, offset: usize) -> Origin {
         self.path.clone().map_or(Origin::BuiltIn, |path| Origin::File {
             path,

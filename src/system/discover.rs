@@ -8,6 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::{files, unix, var};
 use crate::options::{Name, Options};
+use crate::plan;
 use crate::policy::{self, Origin, Policy, PolicyFile, Requests, Sourced};
 
 /// The policy for a command that runs in `folder`.
@@ -23,7 +24,7 @@ pub fn policy(options: &Options, folder: &Path) -> Result<Policy> {
         build_type: text(Name::BuildType).map(|name| name.value),
         build_arch: text(Name::BuildArch),
     };
-    Policy::new(find(options, folder)?.as_ref(), &requests)
+    Policy::new(find(options, folder)?.as_ref(), &requests, &plan::warning_ids())
 }
 
 /// An option, or else its variable.

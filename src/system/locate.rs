@@ -30,7 +30,7 @@ pub struct Route {
 /// `is_linked` says that splitcc was itself started under this name.
 pub fn compiler(name: &OsStr, is_linked: bool) -> Route {
     let first = if is_linked { None } else { program(name) };
-    let kind = first.as_deref().map_or(if is_linked { Kind::Splitcc } else { Kind::Program }, kind_of);
+    let kind = first.as_deref().map_or(if is_linked { Kind::Splitcc } else { Kind::Program }, kind_by_name);
     if kind == Kind::Program {
         return Route { program: first, ..Route::default() };
     }
@@ -94,13 +94,22 @@ pub fn is_splitcc(path: &Path) -> bool {
 }
 
 fn kind_of(path: &Path) -> Kind {
+    match kind_by_name(path) {
+        Kind::Program if is_this_program(path) => Kind::Splitcc,
+        kind => kind,
+    }
+}
+
+/// This is enough for a compiler that was named: a copy of splitcc under that name would only run as a
+/// link does, and rewrite a second time.
+fn kind_by_name(path: &Path) -> Kind {
     const MOST_LINKS: usize = 40;
     let follow = |path: &PathBuf| Some(path.parent()?.join(fs::read_link(path).ok()?));
     let end =
         std::iter::successors(Some(path.to_owned()), follow).take(MOST_LINKS).last().unwrap_or_default();
     match Cache::from_program(end.as_os_str()) {
         Some(cache) if Cache::from_program(path.as_os_str()).is_none() => Kind::Cache(cache),
-        _ if chain::is_splitcc(end.as_os_str()) || is_this_program(&end) => Kind::Splitcc,
+        _ if chain::is_splitcc(end.as_os_str()) => Kind::Splitcc,
         _ => Kind::Program,
     }
 }

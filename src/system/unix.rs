@@ -1,6 +1,6 @@
 //! All that is specific to Unix. Only Linux is tested.
 
-use std::ffi::{CStr, CString, OsStr, OsString, c_char, c_int};
+use std::ffi::{CStr, OsStr, OsString, c_char, c_int};
 use std::fs::{self, File, Metadata};
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, FromRawFd};
@@ -30,15 +30,19 @@ pub unsafe fn arguments(argc: c_int, argv: *const *const c_char) -> Vec<OsString
 /// Replaces this process, and returns only if it cannot. Unlike the standard library's, it leaves the
 /// signal mask and ignored signals as they were inherited, and never falls back on a shell.
 pub fn exec(program: &Path, words: &[OsString]) -> io::Error {
-    let c_string = |word: &OsStr| CString::new(word.as_bytes());
-    let words: Result<Vec<CString>, _> = words.iter().map(|word| c_string(word)).collect();
-    let (Ok(program), Ok(words)) = (c_string(program.as_os_str()), words) else {
-        return io::Error::new(io::ErrorKind::InvalidInput, "an argument holds a NUL byte");
-    };
-    let pointers: Vec<*const c_char> =
-        words.iter().map(|word| word.as_ptr()).chain([std::ptr::null()]).collect();
-    // SAFETY: both arguments are NUL-terminated, and `words` outlives the call.
-    unsafe { libc::execv(program.as_ptr(), pointers.as_ptr()) };
+    let strings = || [program.as_os_str()].into_iter().chain(words.iter().map(OsString::as_os_str));
+    let mut buffer = Vec::with_capacity(strings().map(|string| string.len() + 1).sum());
+    for string in strings().map(OsStr::as_bytes) {
+        if string.contains(&0) {
+            return io::Error::new(io::ErrorKind::InvalidInput, "an argument holds a NUL byte");
+        }
+        buffer.extend(string);
+        buffer.push(0);
+    }
+    let starts = buffer.split_inclusive(|&byte| byte == 0).map(|string| string.as_ptr().cast());
+    let pointers: Vec<*const c_char> = starts.chain([std::ptr::null()]).collect();
+    // SAFETY: each string and the list are terminated, and `buffer` outlives the call.
+    unsafe { libc::execv(pointers[0], pointers[1..].as_ptr()) };
     io::Error::last_os_error()
 }
 
