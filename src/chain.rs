@@ -52,13 +52,16 @@ impl Chain {
     pub fn new(mut options: Options, mut words: Vec<OsString>) -> Result<Self> {
         let mut launchers = Vec::new();
         let mut at = 0;
-        let named = options.get(Name::Compiler).and_then(|name| words.iter().position(|word| word == name));
         while let [word, next, ..] = &words[at..] {
+            let precedes = |compiler: &OsStr| {
+                !words[..=at].iter().any(|word| word == compiler) && words.iter().any(|word| word == compiler)
+            };
             if is_splitcc(word) {
                 let (inner, used) = Options::read(&words[at + 1..])?;
                 options.lay(inner);
                 at += used;
-            } else if named.is_some_and(|compiler| at < compiler) || (is_launcher(word) && !is_argument(next))
+            } else if options.get(Name::Compiler).is_some_and(precedes)
+                || (is_launcher(word) && !is_argument(next))
             {
                 launchers.push(word.clone());
             } else {

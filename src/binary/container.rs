@@ -86,15 +86,19 @@ impl Reader<'_> {
         }
         let mut unit = Vec::new();
         let mut sycl_table: &[u8] = &[];
-        let mut sections = 0;
+        let mut unread = bytes.len();
         for section in file.sections() {
-            sections += 1;
             let name = section.name_bytes()?;
-            let data = || match section.kind() {
+            let mut data = || match section.kind() {
                 SectionKind::UninitializedData => {
                     bail!("its GPU code was left out, as in a separate debug file")
                 }
-                _ => Ok(section.data()?),
+                _ => {
+                    // Sections that overlap could make a small file endless to read.
+                    let data = section.data()?;
+                    unread = unread.checked_sub(data.len()).context("its sections overlap")?;
+                    Ok(data)
+                }
             };
             match (name, name.strip_prefix(bundle::MAGIC)) {
                 (b".hip_fatbin", _) => self.bundles(data()?, member)?,
@@ -111,7 +115,7 @@ impl Reader<'_> {
                 _ => {}
             }
         }
-        if sections == 0 {
+        if file.sections().next().is_none() {
             bail!("it has no section table");
         }
         if unit.is_empty() {

@@ -6,10 +6,10 @@ use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
 use super::output::{self, BAD, BOLD, GOOD, NOTICE, PLAIN, Table, paint, some_of};
-use crate::arch::{self, Target};
+use crate::arch::{self, AmdTarget, Target};
 use crate::binary::{self, Contents, Image, Kind, coverage};
 use crate::system::progress::Progress;
-use crate::system::{files, gpus};
+use crate::system::{files, gpus, unix};
 use crate::text::{count, list};
 
 #[derive(Default, Serialize)]
@@ -88,7 +88,7 @@ fn read(path: &Path, progress: &mut Progress) -> Result<Contents> {
     let mut passed = 0;
     binary::read(&map, &open, &mut |bytes| {
         if (passed + bytes) / RELEASE_EVERY != passed / RELEASE_EVERY {
-            crate::system::unix::release_pages(&map);
+            unix::release_pages(&map);
         }
         passed += bytes;
         progress.show(|| format!("{}: {} read", path.display(), size(passed as u64)));
@@ -139,9 +139,17 @@ fn describe(file: String, contents: &Contents, required: &[Target]) -> FileRepor
         required.iter().map(|gpu| (gpu, unable(gpu))).filter(|(_, kind)| kind.units > 0).collect();
     let held = report.code.iter().filter(|code| code.units > code.empty_units).map(|code| &code.target);
     let mut fix: Vec<Target> = held.filter_map(|name| Target::parse(name).ok()).collect();
+    // `--arch` gives a SYCL command only SYCL's names.
+    let is_sycl = report.targets.iter().all(|name| matches!(Target::parse(name), Ok(Target::Sycl(_))));
     for (gpu, _) in &unmet {
-        if !fix.contains(gpu) {
-            fix.push((*gpu).clone());
+        let wanted = match gpu {
+            Target::Amd(AmdTarget { processor: chip, .. }) | Target::Cuda(chip) if is_sycl => {
+                Target::sycl_from_chip(chip)
+            }
+            _ => (*gpu).clone(),
+        };
+        if !fix.contains(&wanted) {
+            fix.push(wanted);
         }
     }
     let fix = list(arch::without_clashes(fix.clone()).unwrap_or(fix)).replace(' ', "");

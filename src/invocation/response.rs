@@ -10,9 +10,10 @@ use crate::text::{self, os_string};
 
 /// The most bytes that all of one command's response files may hold together.
 pub const MAX_BYTES: usize = 32 << 20;
-pub const MAX_DEPTH: usize = 64;
+const MAX_WORDS: usize = 1 << 20;
+const MAX_DEPTH: usize = 64;
 /// The most times that one command may open a response file.
-pub const MAX_FILES: usize = 4096;
+const MAX_FILES: usize = 4096;
 
 pub struct Contents {
     pub bytes: Vec<u8>,
@@ -83,6 +84,12 @@ impl Expander<'_> {
             self.bytes <= MAX_BYTES,
             "{name}: response files hold more than {} MiB; shorten the command",
             MAX_BYTES >> 20
+        );
+        // Counted roughly and first, since splitting takes far more memory than the text does.
+        let words = contents.bytes.split(u8::is_ascii_whitespace).filter(|run| !run.is_empty()).count();
+        ensure!(
+            self.found.words.len() + words <= MAX_WORDS,
+            "{name}: response files hold more than {MAX_WORDS} words; shorten the command"
         );
         let inner = split(&contents.bytes, self.keep_empty);
         if contents.used_up {
@@ -194,6 +201,7 @@ mod tests {
             |name: &str| Some(if name.len() < 40 { format!("@{name}a @{name}b") } else { "x".into() });
         assert!(message(&doubling).contains("4096 response files"));
         assert!(message(&|_| Some("x".repeat(MAX_BYTES + 1))).contains("32 MiB"));
+        assert!(message(&|_| Some("x ".repeat(MAX_WORDS + 1))).contains("1048576 words"));
     }
 
     #[test]

@@ -38,7 +38,8 @@ mod tests {
     #[test]
     fn it_is_what_the_file_says() {
         let mut read = Policy::default();
-        crate::policy::read::lay(&mut read, TEXT, None, &[]).unwrap();
-        assert_eq!(format!("{read:#?}"), format!("{:#?}", policy()));
+        crate::policy::read::lay(&mut read, TEXT, std::path::Path::new("").into(), &[]).unwrap();
+        let origin = regex::Regex::new(r"File \{.*?\}").unwrap();
+        assert_eq!(origin.replace_all(&format!("{read:?}"), "BuiltIn"), format!("{:?}", policy()));
     }
 }

@@ -185,7 +185,7 @@ impl Policy {
         if let Some(file) = file {
             let path: Rc<Path> = file.path.as_path().into();
             policy.file = Some(path.clone());
-            read::lay(&mut policy, &text::decode(&file.bytes), Some(path), warning_ids)?;
+            read::lay(&mut policy, &text::decode(&file.bytes), path, warning_ids)?;
         }
         policy.check_profile()?;
         if let Some(profile) = &requests.profile {

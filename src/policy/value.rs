@@ -13,23 +13,22 @@ use crate::text::{self, cite};
 /// The most entries that one table or list may have.
 pub const MAX_ENTRIES: usize = 4096;
 
-/// The text being read: a file's, or with no path the built-in policy's.
+/// The file being read.
 pub struct Document {
-    path: Option<Rc<Path>>,
+    path: Rc<Path>,
     line_ends: Vec<usize>,
 }
 
 impl Document {
-    pub fn new(text: &str, path: Option<Rc<Path>>) -> Self {
-        let line_ends = path.iter().flat_map(|_| text.match_indices('\n').map(|(at, _)| at)).collect();
-        Self { path, line_ends }
+    pub fn new(text: &str, path: Rc<Path>) -> Self {
+        Self { path, line_ends: text.match_indices('\n').map(|(at, _)| at).collect() }
     }
 
     pub fn origin(&self, offset: usize) -> Origin {
-        self.path.clone().map_or(Origin::BuiltIn, |path| Origin::File {
-            path,
+        Origin::File {
+            path: self.path.clone(),
             line: self.line_ends.partition_point(|&end| end < offset) + 1,
-        })
+        }
     }
 
     /// A table's entries, in the file's order.

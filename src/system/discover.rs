@@ -88,7 +88,7 @@ fn read_found(path: PathBuf) -> Result<PolicyFile> {
 
 fn read(file: File, path: PathBuf) -> Result<PolicyFile> {
     let name = path.display();
-    let bytes = files::read_bounded(file, 4096, policy::MAX_BYTES)
+    let bytes = files::read_bounded(file, 1024, policy::MAX_BYTES)
         .with_context(|| format!("{name}: cannot read the policy"))?;
     ensure!(
         bytes.len() <= policy::MAX_BYTES,

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use serde_json::json;
 
-use crate::support::{Dice, Run, SPLITCC, Sandbox, bundles};
+use crate::support::{Dice, Run, Sandbox, bundles};
 use crate::{Limits, peak_memory, race};
 
 pub fn audit(sandbox: &Sandbox, limits: &mut Limits) {
@@ -17,7 +17,7 @@ pub fn audit(sandbox: &Sandbox, limits: &mut Limits) {
             json!({ "directory": format!("d{}", index / 50), "file": file, "command": format!("clang++{flags} -g -O2 {language} -o f{index}.o -c {file}") })
         };
         sandbox.write(&format!("{size}.json"), json!((0..size).map(entry).collect::<Vec<_>>()).to_string());
-        sandbox.run(&format!("{SPLITCC} audit {size}.json"))
+        sandbox.run(&format!("plain/splitcc audit {size}.json"))
     });
     let times = race(&mut commands, 7);
     limits.at_most("seconds for 10,000 entries", times[0] / 1e3, 1.0);
@@ -32,7 +32,7 @@ pub fn lint(sandbox: &Sandbox, limits: &mut Limits) {
     let text = format!("{guard}{}", include_str!("../kernels/templates.hip"));
     let text = text.repeat(100_000 / text.len() + 1);
     (0..1000).for_each(|index| _ = sandbox.write(&format!("src/{}/{index}.hip", index / 50), &text));
-    let time = race(&mut [sandbox.run(&format!("{SPLITCC} lint src"))], 5)[0];
+    let time = race(&mut [sandbox.run("plain/splitcc lint src")], 5)[0];
     limits.at_most("seconds for 100 MB", time / 1e3, 2.0);
 }
 
@@ -49,7 +49,7 @@ pub fn inspect(sandbox: &Sandbox, limits: &mut Limits) {
     sandbox.run("gcc -shared fatbin.s -o lib.so").ok();
     assert_eq!(sandbox.run("splitcc inspect --json lib.so").ok().json()[0]["units"], 2 * pairs);
 
-    let line = format!("{SPLITCC} inspect lib.so");
-    println!("  seconds for 1 GB in {} units: {:.2}", 2 * pairs, race(&mut [sandbox.run(&line)], 3)[0] / 1e3);
-    limits.at_most("peak MB", peak_memory(sandbox, &line), 200.0);
+    let line = "plain/splitcc inspect lib.so";
+    println!("  seconds for 1 GB in {} units: {:.2}", 2 * pairs, race(&mut [sandbox.run(line)], 3)[0] / 1e3);
+    limits.at_most("peak MB", peak_memory(sandbox, line), 200.0);
 }

@@ -1,10 +1,10 @@
 //! What a user gains over the two plain ways to build for debugging.
 
-use crate::support::{Run, SPLITCC, Sandbox, tools};
+use crate::support::{Run, Sandbox, tools};
 use crate::{Limits, median, race};
 
 const BUILDS: [(&str, &str, &str); 3] =
-    [("-O0 -g", "", "-O0 -g"), ("-O2 -g", "", "-O2 -g"), ("splitcc", SPLITCC, "-g")];
+    [("-O0 -g", "", "-O0 -g"), ("-O2 -g", "", "-O2 -g"), ("splitcc", "plain/splitcc", "-g")];
 
 pub fn run(sandbox: &Sandbox, limits: &mut Limits) {
     let icpx = format!("{} -fsycl", tools::path("icpx"));

@@ -1,7 +1,7 @@
 //! What splitcc adds in front of a compiler that does nothing.
 
-use crate::support::{Run, SPLITCC, Sandbox};
-use crate::{Limits, peak_memory, race};
+use crate::support::{Run, Sandbox};
+use crate::{Limits, build, peak_memory, race};
 
 const POLICY: &str = r#"# A project's policy.
 [profiles.debug]
@@ -41,15 +41,17 @@ pub fn added_time(sandbox: &Sandbox, limits: &mut Limits) {
     assert_eq!(command.split_whitespace().count(), 50);
     assert!(sandbox.dry(&format!("splitcc {command}")).contains("-Xarch_host -O0"));
 
-    let fixed = std::env::var("SPLITCC_STATIC").expect("scripts/bench builds the static program");
     let root = sandbox.root.display();
     let wrappers = [
         ("none", String::new()),
         ("static C exec (the floor)", format!("{root}/floor")),
-        ("splitcc, static", fixed.clone()),
-        ("splitcc, cargo build --release", SPLITCC.to_owned()),
+        ("splitcc, static", format!("{root}/static/splitcc")),
+        ("splitcc, cargo build --release", format!("{root}/plain/splitcc")),
         ("sh wrapper", format!("{root}/wrapper")),
         ("ccache, disabled", "CCACHE_DISABLE=1 /usr/bin/ccache".to_owned()),
+        // The linker writes these through a memory map, which can leave them slower to map than a copy.
+        ("splitcc, static, where it was linked", build("STATIC")),
+        ("splitcc, cargo build --release, where it was linked", build("PLAIN")),
     ];
     let times =
         race(&mut wrappers.each_ref().map(|(_, start)| sandbox.run(&format!("{start} {command}"))), 3000);
@@ -60,8 +62,8 @@ pub fn added_time(sandbox: &Sandbox, limits: &mut Limits) {
     limits.at_most("release build / floor", added[3] / added[1], 2.6);
     limits.at_most("release build / ccache", added[3] / added[5], 0.6);
     limits.at_most("static build / floor", added[2] / added[1], 1.8);
-    limits.at_most("release build's peak MB", peak_memory(sandbox, &format!("{SPLITCC} {command}")), 5.0);
-    limits.at_most("static build's peak MB", peak_memory(sandbox, &format!("{fixed} {command}")), 5.0);
+    limits.at_most("release build's peak MB", peak_memory(sandbox, &format!("plain/splitcc {command}")), 5.0);
+    limits.at_most("static build's peak MB", peak_memory(sandbox, &format!("static/splitcc {command}")), 5.0);
 }
 
 pub fn scaling(sandbox: &Sandbox, limits: &mut Limits) {
@@ -70,7 +72,7 @@ pub fn scaling(sandbox: &Sandbox, limits: &mut Limits) {
     let mut commands = sizes.map(|size| {
         let words: String = (4..size).map(|index| format!("-DNAME_{index}=1\n")).collect();
         sandbox.write(&format!("{size}.rsp"), format!("-g -O3 --offload-arch=gfx906 -c\n{words}"));
-        sandbox.run(&format!("{SPLITCC} {compiler} @{size}.rsp k.hip"))
+        sandbox.run(&format!("plain/splitcc {compiler} @{size}.rsp k.hip"))
     });
     let times = race(&mut commands, 100);
     for (size, time) in sizes.iter().zip(&times) {

@@ -26,6 +26,11 @@ impl Limits {
     }
 }
 
+/// One of the builds that `scripts/bench` makes: PLAIN or STATIC.
+pub fn build(name: &str) -> String {
+    std::env::var(format!("SPLITCC_{name}")).expect("run this through scripts/bench")
+}
+
 pub fn median(mut values: Vec<f64>) -> f64 {
     values.sort_by(f64::total_cmp);
     values[values.len() / 2]
@@ -71,7 +76,11 @@ fn main() -> ExitCode {
     for (name, section) in sections {
         if wanted.is_empty() || wanted.iter().any(|word| word == name) {
             println!("{name}");
-            section(&Sandbox::new(), &mut limits);
+            let sandbox = Sandbox::new();
+            for (name, place) in [("PLAIN", "plain/splitcc"), ("STATIC", "static/splitcc")] {
+                sandbox.command("install").args(["-D", &build(name), place]).ok();
+            }
+            section(&sandbox, &mut limits);
         }
     }
     ExitCode::from(u8::from(limits.missed > 0))

@@ -74,10 +74,16 @@ fn one_bad_entry_does_not_hide_the_rest() {
         entry(".", "b.c", "gcc '"),
         { "directory": ".", "file": "c.c" },
         entry(".", "d.c", "gcc -g"),
+        entry(".", "e.c", "gcc\u{a0}-g"),
     ]);
     let outcome = sandbox.write("db.json", database.to_string()).run("splitcc audit db.json").exits(2);
     assert_matches(&outcome.stdout, "1 file, host-only, profile debug: d.c");
-    for error in ["a.hip: .*`gfx90a`", "b.c: .*never closed", "c.c: .*`command` or `arguments`"] {
+    for error in [
+        "a.hip: .*`gfx90a`",
+        "b.c: .*never closed",
+        "e.c: .*no-break space",
+        "c.c: .*`command` or `arguments`",
+    ] {
         assert_matches(&outcome.stderr, &format!("db.json: for {error}"));
     }
 }

@@ -98,6 +98,10 @@ pub fn register(suite: &mut Suite) {
             sandbox.run(&format!("{icpx} -o app")).ok();
             assert_eq!(targets_in(sandbox, "app"), "spir64");
             sandbox.run("splitcc inspect --require intel_gpu_pvc app").ok();
+            assert_matches(
+                &sandbox.run("splitcc inspect --require gfx90a app").exits(1).stdout,
+                "--arch spir64,amd_gpu_gfx90a\n",
+            );
         });
     }
 }

@@ -36,6 +36,10 @@ impl Entry {
             (None, None) => Vec::new(),
         };
         ensure!(!words.is_empty(), "the entry needs a `command` or `arguments`");
+        ensure!(
+            !words[0].contains('\u{a0}'),
+            "the command has a no-break space, which separates no words; use a plain space"
+        );
         Ok(words.into_iter().map(Into::into).collect())
     }
 }
