@@ -212,6 +212,24 @@ pub(crate) mod tests {
         "\"",
     ];
 
+    #[test]
+    fn what_the_fuzzers_found_stays_fixed() {
+        let found = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fuzz/found");
+        for folder in found.read_dir().unwrap().map(Result::unwrap) {
+            let target = match folder.file_name().to_str().unwrap() {
+                "arguments" => arguments,
+                "response_file" => response_file,
+                "policy" => policy,
+                "built_file" => built_file,
+                "conditionals" => conditionals,
+                other => panic!("no fuzz target is named {other}"),
+            };
+            for file in folder.path().read_dir().unwrap() {
+                target(&std::fs::read(file.unwrap().path()).unwrap());
+            }
+        }
+    }
+
     proptest! {
         #![proptest_config(seeded(2000))]
 

@@ -120,12 +120,12 @@ fn add(draft: &mut Draft, flags: &Key<Vec<Arg>>, scope: Scope, own: &[Vec<OsStri
         let sets_debug = |arg: &Arg| matches!(arg.role, Role::Debug(debug) if !debug.does_more);
         let is_kin = |arg: &&Arg| {
             let reaches = arg.scope == Scope::Both || arg.scope == scope || arg.scope == flag.scope;
-            // A cheap first test: kin have the same letter, but for -D and -U.
-            let is_flag =
+            // A cheap first test: a family has one letter, but for -D and -U.
+            let has_letter =
                 matches!(arg.flag(), [b'-', letter, ..] if [own_letter, b'U', b'-'].contains(letter));
             reaches
-                && is_flag
-                && ((sets_debug(arg) && sets_debug(flag)) || family(&spelling(arg)) == family(&wanted))
+                && ((sets_debug(arg) && sets_debug(flag))
+                    || (has_letter && family(&spelling(arg)) == family(&wanted)))
         };
         let mut kin = draft.args().rev().filter(is_kin).map(spelling);
         kin.find(|other| *other == wanted || !own.contains(other)).is_some_and(|last| last == wanted)
