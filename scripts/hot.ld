@@ -1,5 +1,5 @@
 /* Written by scripts/order-code. */
-SECTIONS { .text.hot : { *(
+SECTIONS { .text.hot : { *crt*.o(.text) *(
 .text*._RINvNvMs2_Nt*5alloc7raw_vecINtB8_11RawVecInnerpE7reserve21do_reserve_and_handleNtNtBa_5alloc6GlobalE*3std*
 .text*._RINvNvMs2_Nt*5alloc7raw_vecINtB8_11RawVecInnerpE7reserve21do_reserve_and_handleNtNtBa_5alloc6GlobalE*9addr2line*
 .text*._RINvNvMs2_Nt*5alloc7raw_vecINtB8_11RawVecInnerpE7reserve21do_reserve_and_handleNtNtBa_5alloc6GlobalEBa_*
@@ -43,13 +43,12 @@ SECTIONS { .text.hot : { *(
 .text*._RNvNtNtNt*3std3sys2fs4unix12canonicalize*
 .text*._RNvNtNtNt*3std3sys2fs4unix8readlink*
 .text*._RNvNtNtNt*3std3sys2fs4unix9try_statx*
-.text*._RNvNtNtNt*4core9core_arch3x865xsave7__xgetbv*
 .text*._RNvNvMsa_Nt*4core3fmtNtB7_9Formatter12pad_integral12write_prefix*
 .text*._RNvNvNt*5alloc3fmt6format12format_inner*
 .text*._RNvNvNtNtNtNt*3std3sys4args4unix3imp15ARGV_INIT_ARRAY12init_wrapper*
 .text*._RNvXs1Y_Nt*3std4pathNtB6_9ComponentNtNt*4core3cmp9PartialEq2eq*
-.text*._RNvXs1Y_Nt*3std4pathNtB6_9ComponentNtNt*4core3cmp9PartialEq2eq.947*
-.text*._RNvXs1Y_Nt*3std4pathNtB6_9ComponentNtNt*4core3cmp9PartialEq2eq.951*
+.text*._RNvXs1Y_Nt*3std4pathNtB6_9ComponentNtNt*4core3cmp9PartialEq2eq.934*
+.text*._RNvXs1Y_Nt*3std4pathNtB6_9ComponentNtNt*4core3cmp9PartialEq2eq.938*
 .text*._RNvXs1b_Nt*3std4pathNtB6_7DisplayNtNt*4core3fmt7Display3fmt*
 .text*._RNvXs1i_Nt*4core3fmtReNtB6_7Display3fmt*14rustc_demangle*
 .text*._RNvXs2_NtNt*4core3str5lossyNtB5_10Utf8ChunksNtNtNtNtB9_4iter6traits8iterator8Iterator4next*
@@ -58,8 +57,8 @@ SECTIONS { .text.hot : { *(
 .text*._RNvXs4_Nt*5alloc6stringNtB5_6StringNtNt*4core5clone5Clone5clone*
 .text*._RNvXs8_NtNtNt*4core3fmt3num3impmNtB9_7Display3fmt*
 .text*._RNvXsZ_Nt*5alloc6stringNtB5_6StringNtNt*4core3fmt5Write9write_str*
-.text*._RNvXsZ_Nt*5alloc6stringNtB5_6StringNtNt*4core3fmt5Write9write_str.1300*
-.text*._RNvXsZ_Nt*5alloc6stringNtB5_6StringNtNt*4core3fmt5Write9write_str.924*
+.text*._RNvXsZ_Nt*5alloc6stringNtB5_6StringNtNt*4core3fmt5Write9write_str.907*
+.text*._RNvXsZ_Nt*5alloc6stringNtB5_6StringNtNt*4core3fmt5Write9write_str.911*
 .text*._RNvXsa_Nt*3std2fsNtB5_4FileNtNtB7_2io4Read8read_buf*
 .text*._RNvXsd_NtNtNt*4core3fmt3num3impyNtB9_7Display3fmt*
 .text*._RNvXsi_Nt*3std4pathNtB5_10ComponentsNtNtNtNt*4core4iter6traits8iterator8Iterator4next*
@@ -115,7 +114,6 @@ SECTIONS { .text.hot : { *(
 .text*._ZN118_$LT$alloc..vec..Vec$LT$toml_parser..parser..event..Event$GT$$u20$as$u20$toml_parser..parser..event..EventReceiver$GT$7key_sep*
 .text*._ZN118_$LT$alloc..vec..Vec$LT$toml_parser..parser..event..Event$GT$$u20$as$u20$toml_parser..parser..event..EventReceiver$GT$7newline*
 .text*._ZN118_$LT$alloc..vec..Vec$LT$toml_parser..parser..event..Event$GT$$u20$as$u20$toml_parser..parser..event..EventReceiver$GT$9value_sep*
-.text*._ZN11core_detect5cache21detect_and_initialize*
 .text*._ZN11encoding_rs5utf_816utf8_valid_up_to*
 .text*._ZN11shell_words5split*
 .text*._ZN11toml_parser5lexer14lex_ascii_char*
@@ -165,7 +163,6 @@ SECTIONS { .text.hot : { *(
 .text*._ZN4core4cell4once17OnceCell$LT$T$GT$8try_init*
 .text*._ZN4core4iter6traits8iterator8Iterator3nth*
 .text*._ZN4core4iter6traits8iterator8Iterator6cmp_by*
-.text*._ZN4core4iter8adapters7flatten17and_then_or_clear*
 .text*._ZN4core5slice4sort6shared9smallsort25insertion_sort_shift_left*
 .text*._ZN4core5slice5index5range*
 .text*._ZN4glob7Pattern12matches_from*
@@ -339,11 +336,9 @@ SECTIONS { .text.hot : { *(
 .text*._ZN85_$LT$alloc..borrow..Cow$LT$str$GT$$u20$as$u20$toml_parser..decoder..StringBuilder$GT$8push_str*
 .text*._ZN86_$LT$alloc..vec..into_iter..IntoIter$LT$T$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop*
 .text*._ZN87_$LT$T$u20$as$u20$alloc..slice..$LT$impl$u20$$u5b$T$u5d$$GT$..to_vec_in..ConvertVec$GT$6to_vec*
-.text*._ZN8simdutf814implementation3x864avx220validate_utf8_compat*
-.text*._ZN8simdutf814implementation7helpers48memcpy_unaligned_nonoverlapping_inline_opt_lt_64*
 .text*._ZN90_$LT$core..str..iter..Split$LT$P$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$4next*
 .text*._ZN95_$LT$alloc..string..String$u20$as$u20$core..iter..traits..collect..FromIterator$LT$char$GT$$GT$9from_iter*
 .text*._ZN98_$LT$core..iter..adapters..rev..Rev$LT$I$GT$$u20$as$u20$core..iter..traits..iterator..Iterator$GT$8try_fold*
 .text*._ZN99_$LT$alloc..collections..btree..map..BTreeMap$LT$K$C$V$C$A$GT$$u20$as$u20$core..ops..drop..Drop$GT$4drop*
 .text*.main*
-) } } INSERT BEFORE .text;
+) } } INSERT AFTER .text;

@@ -113,7 +113,7 @@ fn device_o0(facts: &Facts) -> Option<String> {
 fn device_o0_legacy(facts: &Facts) -> Option<String> {
     Some(format!(
         "device code for {} is built at -O0, where kernels are slow, use much scratch memory, and can fail to \
-         launch without PCIe atomics; {}",
+         compile, or to launch without PCIe atomics; {}",
         at_o0(facts.after, false)?,
         raise_the_level(facts.choice)
     ))

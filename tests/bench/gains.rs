@@ -8,11 +8,11 @@ const BUILDS: [(&str, &str, &str); 3] =
 
 pub fn run(sandbox: &Sandbox, limits: &mut Limits) {
     let icpx = format!("{} -fsycl", tools::path("icpx"));
-    // gfx90a, because for gfx10 and later the example does not compile at -O0 at all.
-    let hipcc = format!("{} --offload-arch=gfx90a", tools::path("hipcc5"));
+    // At -O0 the example does not compile at all for gfx10 and later, nor on hipcc 5 for any chip.
+    let hipcc = format!("{} --offload-arch=gfx90a", tools::path("hipcc7"));
     for (tool, compiler, source) in [
-        ("hipcc5", &hipcc, "examples/hip/any_above.cpp"),
-        ("hipcc5", &hipcc, "tests/kernels/templates.hip"),
+        ("hipcc7", &hipcc, "examples/hip/any_above.cpp"),
+        ("hipcc7", &hipcc, "tests/kernels/templates.hip"),
         ("icpx", &icpx, "examples/sycl/count_above.cpp"),
     ] {
         match tools::is_installed(tool) {
@@ -37,7 +37,9 @@ fn builds(sandbox: &Sandbox, compiler: &str, source: &str) {
 
     let line = sandbox.read(file).lines().position(|line| line.contains("// break here")).unwrap() + 1;
     let locals = |index: usize| {
-        sandbox.run(&format!("{} {compiler} {} {index}.o -o app", BUILDS[index].1, BUILDS[index].2)).ok();
+        let (_, launcher, flags) = BUILDS[index];
+        let libraries = if compiler.contains("hipcc") { tools::hip6_link_flags() } else { String::new() };
+        sandbox.run(&format!("{launcher} {compiler} {flags} {index}.o {libraries} -o app")).ok();
         let gdb = format!(
             "{} gdb -nx -batch -ex 'break {file}:{line}' -ex run -ex 'info locals' app",
             tools::sycl_runtime()
