@@ -49,7 +49,7 @@ pub fn added_time(sandbox: &Sandbox, limits: &mut Limits) {
         ("splitcc, cargo build --release", format!("{root}/plain/splitcc")),
         ("sh wrapper", format!("{root}/wrapper")),
         ("ccache, disabled", "CCACHE_DISABLE=1 /usr/bin/ccache".to_owned()),
-        // The linker writes these through a memory map, which can leave them slower to map than a copy.
+        // The same bytes can start more slowly from another file, by how the kernel has cached it.
         ("splitcc, static, where it was linked", build("STATIC")),
         ("splitcc, cargo build --release, where it was linked", build("PLAIN")),
     ];
