@@ -36,7 +36,8 @@ pub fn file_name(program: &OsStr) -> &str {
 
 pub fn is_splitcc(program: &OsStr) -> bool {
     let name = file_name(program);
-    name.strip_prefix("splitcc").is_some_and(|rest| rest.is_empty() || rest.starts_with(['-', '.', '_']))
+    let is_suffix = |rest: &str| rest.is_empty() || (rest.starts_with(['-', '.', '_']) && rest != ".toml");
+    name.strip_prefix("splitcc").is_some_and(is_suffix)
 }
 
 #[derive(Debug)]

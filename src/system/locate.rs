@@ -50,7 +50,7 @@ pub fn compiler(name: &OsStr, is_linked: bool) -> Route {
         Some((link, Kind::Cache(cache))) => {
             route.cache = Some(cache);
             if own_place.is_some() {
-                route.explicit_cache = link.canonicalize().ok();
+                route.explicit_cache = hard_linked_ccache(&link).or_else(|| link.canonicalize().ok());
                 route.program = others().find(|entry| entry.1 == Kind::Program).map(|entry| entry.0);
                 route.is_diverted = true;
             } else {
@@ -110,8 +110,16 @@ fn kind_by_name(path: &Path) -> Kind {
     match Cache::from_program(end.as_os_str()) {
         Some(cache) if Cache::from_program(path.as_os_str()).is_none() => Kind::Cache(cache),
         _ if chain::is_splitcc(end.as_os_str()) => Kind::Splitcc,
+        None if hard_linked_ccache(&end).is_some() => Kind::Cache(Cache::Ccache),
         _ => Kind::Program,
     }
+}
+
+/// The ccache on PATH, if `path` is another name for that file.
+fn hard_linked_ccache(path: &Path) -> Option<PathBuf> {
+    let file = path.metadata().ok().filter(unix::has_other_names)?;
+    let is_same = |ccache: &PathBuf| ccache.metadata().is_ok_and(|other| unix::is_same_file(&file, &other));
+    candidates(Cache::Ccache.name().as_ref()).find(is_same)
 }
 
 /// Catches hard links and copies, which no name gives away.

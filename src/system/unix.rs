@@ -87,6 +87,10 @@ pub fn is_same_file(left: &Metadata, right: &Metadata) -> bool {
     (left.dev(), left.ino()) == (right.dev(), right.ino())
 }
 
+pub fn has_other_names(file: &Metadata) -> bool {
+    file.nlink() > 1
+}
+
 pub fn is_another_users(file: &Metadata) -> bool {
     // SAFETY: it takes nothing and cannot fail.
     file.uid() != unsafe { libc::geteuid() }

@@ -141,9 +141,14 @@ fn naming_no_compiler_shows_the_forms_that_work() {
 fn a_compiler_that_cannot_start_has_a_shells_status() {
     let sandbox = Sandbox::new();
     sandbox.write("bin/plain", "").script("bin/noshebang", "").write("bin/noshebang", "echo run by a shell");
-    for (compiler, status) in
-        [("gone", 127), ("./gone", 127), ("plain", 126), ("./bin", 126), ("noshebang", 126)]
-    {
+    for (compiler, status) in [
+        ("gone", 127),
+        ("splitcc.toml", 127),
+        ("./gone", 127),
+        ("plain", 126),
+        ("./bin", 126),
+        ("noshebang", 126),
+    ] {
         assert_matches(
             &sandbox.run(&format!("splitcc {compiler} -c a.c")).exits(status).stderr,
             "^splitcc: error: cannot",

@@ -48,6 +48,13 @@ pub fn register(suite: &mut Suite) {
             });
         }
     }
+    suite.add("behind a hard link [ccache]", &["ccache", "clang19"], |sandbox| {
+        sandbox.shell("cp /usr/bin/ccache bin/ && ln bin/ccache bin/clang++-19").ok();
+        let compile = format!("splitcc clang++-19 -nogpuinc -nogpulib {ARGS}");
+        assert_matches(&sandbox.dry(&compile), "--ccache-skip -Xarch_host --ccache-skip -O0");
+        sandbox.write("k.cpp", WITNESS).run(&format!("CCACHE_PATH=/usr/bin {compile}")).ok();
+        assert_host(sandbox, "k.o", "at O0");
+    });
     suite.add("ccache 4.11 drops an unguarded host level", &["ccache411", "clang19"], |sandbox| {
         sandbox.write("k.cpp", WITNESS);
         sandbox
