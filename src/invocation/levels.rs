@@ -109,10 +109,11 @@ impl<'a> Invocation<'a> {
             Side::Device => self.has_spir_target(),
             Side::Target(target) => target.is_spir(),
         };
-        // icpx turns a last `-debug` into a `-g` flag at the very end, where it beats scoped ones.
-        let last_plain = self.debug_flags(side).rfind(|arg| arg.carrier == Carrier::None);
-        let appended = last_plain.filter(|arg| arg.flag().starts_with(b"-debug"));
-        let stated = self.debug_flags(side).chain(appended).rev().find_map(|arg| match arg.role {
+        // icpx heeds `-debug` only as the last plain debug flag, and then it beats scoped ones.
+        let is_intels = |arg: &&Arg| arg.flag().starts_with(b"-debug");
+        let appended = self.debug_flags(side).rfind(|arg| arg.carrier == Carrier::None).filter(is_intels);
+        let in_order = self.debug_flags(side).filter(|arg| !is_intels(arg)).chain(appended);
+        let stated = in_order.rev().find_map(|arg| match arg.role {
             Role::Debug(flag) if spir => flag.on_spir,
             Role::Debug(flag) => flag.info,
             _ => None,
