@@ -6,10 +6,9 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::launch::Launch;
-use super::output::{self, BAD, BOLD, DIM, GOOD, NOTICE, PLAIN, Table, paint};
+use super::output::{self, BAD, BOLD, DIM, GOOD, NOTICE, PLAIN, Table, paint, target_list};
 use super::verify::{self, Verdict};
 use super::{FOUND, OK};
-use crate::arch::Target;
 use crate::chain::Chain;
 use crate::invocation::{Job, Sides};
 use crate::plan::apply::Piece;
@@ -176,9 +175,12 @@ fn settings_table(plan: &Plan) -> Table {
         }
     }
     if after.offload.is_some() {
-        let names =
-            |targets: &[Target]| if targets.is_empty() { "none named".to_owned() } else { list(targets) };
-        row("targets".to_owned(), names(&before.targets), names(&after.targets), targets_origin(plan));
+        row(
+            "targets".to_owned(),
+            target_list(&before.targets),
+            target_list(&after.targets),
+            targets_origin(plan),
+        );
     }
     table
 }

@@ -6,6 +6,9 @@ use std::io::{self, Write};
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
+use crate::arch::Target;
+use crate::text::list;
+
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
 pub const DIM: Style = Style::new().dimmed();
@@ -71,7 +74,11 @@ impl Table {
 pub fn some_of<T: Display>(names: impl IntoIterator<Item = T>, total: usize) -> String {
     let shown: Vec<T> = names.into_iter().take(3).collect();
     match total - shown.len() {
-        0 => crate::text::list(shown),
-        more => format!("{} and {more} more", crate::text::list(shown)),
+        0 => list(shown),
+        more => format!("{} and {more} more", list(shown)),
     }
+}
+
+pub fn target_list(targets: &[Target]) -> String {
+    if targets.is_empty() { "none named".to_owned() } else { list(targets) }
 }

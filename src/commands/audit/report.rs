@@ -9,12 +9,12 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use crate::arch::Target;
-use crate::commands::output::{BOLD, DIM, GOOD, NOTICE, PLAIN, Table, paint, some_of};
+use crate::commands::output::{BOLD, DIM, GOOD, NOTICE, PLAIN, Table, paint, some_of, target_list};
 use crate::invocation::Offload;
 use crate::plan::{Outline, Warning};
 use crate::prepare::Prepared;
 use crate::settings::Settings;
-use crate::text::{count, list};
+use crate::text::count;
 
 type Files<'a, Key> = BTreeMap<Key, Vec<&'a str>>;
 
@@ -117,8 +117,6 @@ impl<'a> Report<'a> {
     }
 
     pub fn to_text(&self, database: &Path) -> Result<String> {
-        let names =
-            |targets: &[Target]| if targets.is_empty() { "none named".to_owned() } else { list(targets) };
         let mut text = format!("{} in {}\n", count(self.entries, "command"), database.display());
         for (group, files) in self.largest_first() {
             let Group { profile, offload, before, after } = group;
@@ -140,7 +138,7 @@ impl<'a> Report<'a> {
             row("host", before.host.to_string(), after.host.to_string());
             if offload.is_some() {
                 row("device", cell(before.device), cell(after.device));
-                row("targets", names(&before.targets), names(&after.targets));
+                row("targets", target_list(&before.targets), target_list(&after.targets));
             }
             write!(text, "\n{title} {}\n{}", some_of(files, files.len()), table.render("  "))?;
         }
@@ -158,7 +156,7 @@ impl<'a> Report<'a> {
             writeln!(text, "\n{}", paint(NOTICE, "targets that differ from the rest:"))?;
         }
         for (file, targets, usual) in odd {
-            writeln!(text, "  {file}: {} (most have {})", names(targets), names(usual))?;
+            writeln!(text, "  {file}: {} (most have {})", target_list(targets), target_list(usual))?;
         }
         for (warning, files) in &self.warnings {
             writeln!(text, "\n{}\n  in {}", paint(NOTICE, warning), some_of(files, files.len()))?;
