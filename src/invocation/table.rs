@@ -28,12 +28,6 @@ pub const FLAVOUR: DebugFlag = DebugFlag { does_more: true, ..FULL };
 
 /// The entry for a word, and where its joined value starts.
 pub fn lookup(word: &[u8]) -> Option<(Shape, Role, usize)> {
-    // Most of a real command is these.
-    match word {
-        [b'-', b'D', _, ..] => return Some((Joined, Define, 2)),
-        [b'-', b'I', _, ..] => return None,
-        _ => {}
-    }
     let exact = |name: &[u8]| {
         let index = NAMED.binary_search_by(|entry| entry.0.bytes().cmp(name.iter().copied())).ok()?;
         Some(&NAMED[index])
@@ -47,6 +41,7 @@ pub fn lookup(word: &[u8]) -> Option<(Shape, Role, usize)> {
 /// Options known by how they start. The first that fits wins.
 #[rustfmt::skip]
 const PREFIXED: &[Entry] = &[
+    ("-D",                       Joined,      Define),
     ("-U",                       Joined,      Undefine),
     ("-x",                       Joined,      Language),
     ("-l",                       Joined,      LinkerInput),

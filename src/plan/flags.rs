@@ -89,10 +89,6 @@ fn spelling(arg: &Arg) -> Vec<OsString> {
 /// A pattern may name a flag alone, or with its carrier or values after a space.
 fn matches(patterns: &[FlagPattern], arg: &Arg) -> bool {
     let any = |text: &std::ffi::OsStr| patterns.iter().any(|pattern| pattern.matches(text));
-    let starts = [arg.flag(), arg.words[0].bytes()];
-    if !patterns.iter().any(|pattern| starts.iter().any(|start| pattern.may_start(start))) {
-        return false;
-    }
     arg.inner().next().is_some_and(any)
         || (arg.words.len() > 1
             && (any(&arg.texts().collect::<Vec<_>>().join(" ".as_ref()))

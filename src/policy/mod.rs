@@ -1,6 +1,5 @@
 //! The policy: checked settings, each of which remembers where it came from.
 
-mod built_in;
 mod pattern;
 mod read;
 mod value;
@@ -12,7 +11,6 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, bail};
 
-pub use built_in::TEXT as DEFAULT;
 pub use pattern::{FlagPattern, SourcePattern, relative};
 
 use crate::arch::{self, Target};
@@ -22,6 +20,8 @@ use crate::settings::{DebugInfo, Opt};
 use crate::text;
 
 pub const FILE_NAME: &str = "splitcc.toml";
+/// The built-in policy, which every file is merged into.
+pub const DEFAULT: &str = include_str!("../../config/default.toml");
 pub const MAX_BYTES: usize = 1 << 20;
 const AUTO: &str = "auto";
 
@@ -181,11 +181,12 @@ pub struct Policy {
 impl Policy {
     /// The built-in policy, then the file, then the requests.
     pub fn new(file: Option<&PolicyFile>, requests: &Requests, warning_ids: &[&str]) -> Result<Self> {
-        let mut policy = built_in::policy();
+        let mut policy = Self::default();
+        read::lay(&mut policy, DEFAULT, None, warning_ids)?;
         if let Some(file) = file {
             let path: Rc<Path> = file.path.as_path().into();
             policy.file = Some(path.clone());
-            read::lay(&mut policy, &text::decode(&file.bytes), path, warning_ids)?;
+            read::lay(&mut policy, &text::decode(&file.bytes), Some(path), warning_ids)?;
         }
         policy.check_profile()?;
         if let Some(profile) = &requests.profile {

@@ -38,12 +38,6 @@ impl FlagPattern {
         compile(text).map(Self)
     }
 
-    /// A cheap first test of whether text that starts this way could match.
-    pub fn may_start(&self, start: &[u8]) -> bool {
-        let literal = self.0.as_str().bytes().take_while(|byte| !b"*?[".contains(byte));
-        literal.zip(start).all(|(wanted, byte)| wanted == *byte)
-    }
-
     pub fn matches(&self, flag: &std::ffi::OsStr) -> bool {
         self.0.matches(&flag.to_string_lossy())
     }

@@ -18,7 +18,8 @@ use crate::invocation::parse;
 use crate::settings::{DebugInfo, Opt};
 use crate::text::{self, cite, shown};
 
-pub fn lay(policy: &mut Policy, text: &str, path: Rc<Path>, warning_ids: &[&str]) -> Result<()> {
+/// `path` is `None` for the built-in policy.
+pub fn lay(policy: &mut Policy, text: &str, path: Option<Rc<Path>>, warning_ids: &[&str]) -> Result<()> {
     let document = Document::new(text, path);
     let table = DeTable::parse(text).map_err(|error| {
         let at = error.span().map_or(0, |span| span.start);

@@ -15,20 +15,18 @@ pub const MAX_ENTRIES: usize = 4096;
 
 /// The file being read.
 pub struct Document {
-    path: Rc<Path>,
+    path: Option<Rc<Path>>,
     line_ends: Vec<usize>,
 }
 
 impl Document {
-    pub fn new(text: &str, path: Rc<Path>) -> Self {
+    pub fn new(text: &str, path: Option<Rc<Path>>) -> Self {
         Self { path, line_ends: text.match_indices('\n').map(|(at, _)| at).collect() }
     }
 
     pub fn origin(&self, offset: usize) -> Origin {
-        Origin::File {
-            path: self.path.clone(),
-            line: self.line_ends.partition_point(|&end| end < offset) + 1,
-        }
+        let line = self.line_ends.partition_point(|&end| end < offset) + 1;
+        self.path.clone().map_or(Origin::BuiltIn, |path| Origin::File { path, line })
     }
 
     /// A table's entries, in the file's order.

@@ -77,9 +77,7 @@ fn main() -> ExitCode {
         if wanted.is_empty() || wanted.iter().any(|word| word == name) {
             println!("{name}");
             let sandbox = Sandbox::new();
-            for (name, place) in [("PLAIN", "plain/splitcc"), ("STATIC", "static/splitcc")] {
-                sandbox.command("install").args(["-D", &build(name), place]).ok();
-            }
+            sandbox.link("plain/splitcc", build("PLAIN"));
             section(&sandbox, &mut limits);
         }
     }
