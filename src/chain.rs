@@ -59,7 +59,7 @@ impl Chain {
             };
             if is_splitcc(word) {
                 let (inner, used) = Options::read(&words[at + 1..])?;
-                options.lay(inner);
+                options.merge(inner);
                 at += used;
             } else if options.get(Name::Compiler).is_some_and(precedes)
                 || (is_launcher(word) && !is_argument(next))

@@ -132,7 +132,7 @@ impl Options {
     }
 
     /// Takes each option that `over` has.
-    pub fn lay(&mut self, over: Self) {
+    pub fn merge(&mut self, over: Self) {
         for (slot, value) in self.0.iter_mut().zip(over.0) {
             *slot = value.or(slot.take());
         }

@@ -15,13 +15,13 @@ use crate::system::files;
 pub struct Prepared {
     /// `None` for a program that splitcc does not rewrite.
     pub plan: Option<Plan>,
-    used_up: Vec<usize>,
+    pipes: Vec<usize>,
     /// Response files that the command names and that do not exist.
     pub missing: Vec<PathBuf>,
 }
 
 impl Prepared {
-    pub const UNTOUCHED: Self = Self { plan: None, used_up: Vec::new(), missing: Vec::new() };
+    pub const UNTOUCHED: Self = Self { plan: None, pipes: Vec::new(), missing: Vec::new() };
 
     pub fn new(chain: &Chain, cx: &Context) -> Result<Self> {
         let for_nvidia =
@@ -57,13 +57,13 @@ impl Prepared {
             compiler.cxx_as_hip = cx.machine.var("HIP_COMPILE_CXX_AS_HIP").is_none_or(|value| value != "0");
         }
         let plan = Plan::new(compiler, parse::parse(expansion.words, compiler.habits()), cx)?;
-        Ok(Self { plan: Some(plan), used_up: expansion.used_up, missing: expansion.missing })
+        Ok(Self { plan: Some(plan), pipes: expansion.pipes, missing: expansion.missing })
     }
 
     /// The compiler's arguments.
     pub fn pieces(&self, chain: &Chain) -> Vec<Piece> {
         match &self.plan {
-            Some(plan) => apply(&plan.steps, &chain.args, &self.used_up, plan.compiler.habits()),
+            Some(plan) => apply(&plan.steps, &chain.args, &self.pipes, plan.compiler.habits()),
             None => chain.args.iter().cloned().map(Piece::Word).collect(),
         }
     }

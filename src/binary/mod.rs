@@ -13,7 +13,7 @@ use anyhow::{Result, ensure};
 pub use container::read;
 
 /// The most different combinations of targets that one file's units may have.
-const MAX_KINDS: usize = 4096;
+const MAX_GROUPS: usize = 4096;
 
 /// Code for one target.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,7 +25,7 @@ pub struct Image {
 
 /// The units that have the same images. A unit is one source file's code, or one device link's.
 #[derive(Debug, Default)]
-pub struct Kind {
+pub struct UnitGroup {
     pub units: usize,
     /// The first few archive members that such units are in.
     pub members: Vec<String>,
@@ -34,7 +34,7 @@ pub struct Kind {
 /// A file's GPU code, in totals, so that the memory for it does not grow with the file.
 #[derive(Debug, Default)]
 pub struct Contents {
-    pub kinds: BTreeMap<Vec<Image>, Kind>,
+    pub groups: BTreeMap<Vec<Image>, UnitGroup>,
     /// Bytes for each target, after decompression.
     pub sizes: BTreeMap<String, u64>,
 }
@@ -52,14 +52,14 @@ impl Contents {
         }
         images.sort();
         images.dedup_by(|later, first| later.target == first.target);
-        let kind = self.kinds.entry(images).or_default();
-        kind.units += 1;
-        if kind.members.len() < 3 {
-            kind.members.extend(member.map(str::to_owned));
+        let group = self.groups.entry(images).or_default();
+        group.units += 1;
+        if group.members.len() < 3 {
+            group.members.extend(member.map(str::to_owned));
         }
         ensure!(
-            self.kinds.len().max(self.sizes.len()) <= MAX_KINDS,
-            "more than {MAX_KINDS} different sets of targets, which no real build has"
+            self.groups.len().max(self.sizes.len()) <= MAX_GROUPS,
+            "more than {MAX_GROUPS} different sets of targets, which no real build has"
         );
         Ok(())
     }
@@ -69,11 +69,11 @@ impl Contents {
     }
 
     /// The units whose images pass a test.
-    pub fn units_where(&self, test: impl Fn(&[Image]) -> bool) -> Kind {
-        let mut all = Kind::default();
-        for (_, kind) in self.kinds.iter().filter(|(images, _)| test(images)) {
-            all.units += kind.units;
-            all.members.extend(kind.members.iter().take(3 - all.members.len()).cloned());
+    pub fn units_where(&self, test: impl Fn(&[Image]) -> bool) -> UnitGroup {
+        let mut all = UnitGroup::default();
+        for (_, group) in self.groups.iter().filter(|(images, _)| test(images)) {
+            all.units += group.units;
+            all.members.extend(group.members.iter().take(3 - all.members.len()).cloned());
         }
         all
     }

@@ -10,7 +10,7 @@ use super::output::{self, BAD, BOLD, DIM, GOOD, NOTICE, PLAIN, Table, paint, tar
 use super::verify::{self, Verdict};
 use super::{FOUND, OK};
 use crate::chain::Chain;
-use crate::invocation::{Job, Sides};
+use crate::invocation::{Generates, Job};
 use crate::plan::apply::Piece;
 use crate::plan::{Action, Plan, Step, Summary};
 use crate::policy::{Key, SideRules};
@@ -102,7 +102,7 @@ fn to_text(launch: &Launch, verdict: Option<&Verdict>) -> Result<String> {
                 row("overrides", list(&plan.choice.overrides));
             }
             writeln!(text, "{}", head.render(""))?;
-            if plan.after.sides.is_some() {
+            if plan.after.generates.is_some() {
                 writeln!(text, "{}", settings_table(plan).render(""))?;
             }
             writeln!(text, "{}", changes(plan))?;
@@ -137,9 +137,9 @@ fn describe(summary: &Summary) -> String {
         Job::Link if summary.has_sources => "compile and link",
         Job::Link => "link",
     };
-    match (summary.offload, summary.sides) {
+    match (summary.offload, summary.generates) {
         (Some(offload), _) => format!("{offload} {job}"),
-        (None, Some(Sides::Host)) => format!("host-only {job}"),
+        (None, Some(Generates::HostOnly)) => format!("host-only {job}"),
         (None, _) => format!("{job} with no device code"),
     }
 }

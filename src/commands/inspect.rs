@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::output::{self, BAD, BOLD, GOOD, NOTICE, PLAIN, Table, paint, some_of};
 use crate::arch::{self, AmdTarget, Target};
-use crate::binary::{self, Contents, Image, Kind, coverage};
+use crate::binary::{self, Contents, Image, UnitGroup, coverage};
 use crate::system::progress::Progress;
 use crate::system::{files, gpus, unix};
 use crate::text::{count, list};
@@ -97,13 +97,13 @@ fn read(path: &Path, progress: &mut Progress) -> Result<Contents> {
 
 fn describe(file: String, contents: &Contents, required: &[Target]) -> FileReport {
     let total = contents.units();
-    let some_units = |kind: &Kind| {
+    let some_units = |group: &UnitGroup| {
         let units =
-            if total == 1 { "the one unit".to_owned() } else { format!("{} of {total} units", kind.units) };
-        if kind.members.is_empty() {
+            if total == 1 { "the one unit".to_owned() } else { format!("{} of {total} units", group.units) };
+        if group.members.is_empty() {
             units
         } else {
-            format!("{units} ({})", some_of(&kind.members, kind.units))
+            format!("{units} ({})", some_of(&group.members, group.units))
         }
     };
     let mut report = FileReport { file, units: total, ..FileReport::default() };
@@ -135,8 +135,8 @@ fn describe(file: String, contents: &Contents, required: &[Target]) -> FileRepor
     }
 
     let unable = |gpu| contents.units_where(|images| !coverage::runs_on(images, gpu));
-    let unmet: Vec<(&Target, Kind)> =
-        required.iter().map(|gpu| (gpu, unable(gpu))).filter(|(_, kind)| kind.units > 0).collect();
+    let unmet: Vec<(&Target, UnitGroup)> =
+        required.iter().map(|gpu| (gpu, unable(gpu))).filter(|(_, group)| group.units > 0).collect();
     let held = report.code.iter().filter(|code| code.units > code.empty_units).map(|code| &code.target);
     let mut fix: Vec<Target> = held.filter_map(|name| Target::parse(name).ok()).collect();
     // `--arch` gives a SYCL command only SYCL's names.
@@ -157,10 +157,10 @@ fn describe(file: String, contents: &Contents, required: &[Target]) -> FileRepor
         true => format!("{} (empty)", code.target),
         false => code.target.clone(),
     }));
-    for (gpu, kind) in unmet {
+    for (gpu, group) in unmet {
         let message = format!(
             "{gpu} cannot run {}; the file holds {holds}; rebuild with --arch {fix}",
-            some_units(&kind)
+            some_units(&group)
         );
         report.failures.push(Failure { gpu: gpu.clone(), message });
     }

@@ -100,14 +100,14 @@ impl Launch {
 
     /// Finds the program and writes any response files. `launchers` may leave some out.
     pub fn ready(&self, launchers: &[OsString], pieces: Vec<Piece>) -> Result<Ready> {
-        let Route { program, is_diverted, explicit_cache, .. } = &self.route;
+        let Route { program, led_to_splitcc, explicit_cache, .. } = &self.route;
         let mut words = launchers.to_vec();
         words.extend(explicit_cache.iter().filter(|_| self.chain.cache().is_none()).map(Into::into));
         let missing =
-            |name: &OsString, is_diverted| CannotStart { name: name.clone(), cause: None, is_diverted };
+            |name: &OsString, led_to_splitcc| CannotStart { name: name.clone(), cause: None, led_to_splitcc };
         let program = match (words.first(), program) {
-            (_, None) if *is_diverted || words.is_empty() => {
-                return Err(missing(&self.compiler, *is_diverted).into());
+            (_, None) if *led_to_splitcc || words.is_empty() => {
+                return Err(missing(&self.compiler, *led_to_splitcc).into());
             }
             (Some(first), _) => locate::program(first).ok_or_else(|| missing(first, false))?,
             (None, found) => found.clone().unwrap_or_default(),
@@ -117,7 +117,7 @@ impl Launch {
             self.route
                 .program
                 .as_ref()
-                .filter(|_| *is_diverted)
+                .filter(|_| *led_to_splitcc)
                 .map_or_else(|| self.compiler.clone(), Into::into),
         );
         for piece in pieces {
@@ -136,7 +136,7 @@ impl Launch {
 
 impl Ready {
     pub fn failed(&self, cause: io::Error) -> CannotStart {
-        CannotStart { name: self.program.clone().into(), cause: Some(cause), is_diverted: false }
+        CannotStart { name: self.program.clone().into(), cause: Some(cause), led_to_splitcc: false }
     }
 }
 
@@ -145,7 +145,7 @@ pub struct CannotStart {
     name: OsString,
     /// `None` when the search on PATH found nothing.
     cause: Option<io::Error>,
-    is_diverted: bool,
+    led_to_splitcc: bool,
 }
 
 impl CannotStart {
@@ -164,7 +164,9 @@ impl fmt::Display for CannotStart {
         let fix = "put the real one on PATH, or give its path under [compilers] in splitcc.toml";
         match &self.cause {
             Some(cause) => write!(f, "cannot run {name}: {cause}"),
-            None if self.is_diverted => write!(f, "cannot find a {name} that is not splitcc itself; {fix}"),
+            None if self.led_to_splitcc => {
+                write!(f, "cannot find a {name} that is not splitcc itself; {fix}")
+            }
             None => write!(
                 f,
                 "cannot find {name} on PATH; install it or give its path (`splitcc --help` lists the commands)"

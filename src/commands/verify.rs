@@ -42,7 +42,7 @@ impl Verdict {
 
 pub fn verify(launch: &Launch) -> Result<Verdict> {
     let Some(intended) =
-        launch.prepared.plan.as_ref().map(|plan| &plan.after).filter(|after| after.sides.is_some())
+        launch.prepared.plan.as_ref().map(|plan| &plan.after).filter(|after| after.generates.is_some())
     else {
         return Ok(Verdict { jobs: 0, disagreements: Vec::new() });
     };

@@ -2,7 +2,7 @@
 
 use std::ffi::{OsStr, OsString};
 
-use super::{Job, Sides};
+use super::{Generates, Job};
 use crate::settings::{DebugInfo, Opt};
 
 /// ccache passes the word after this one to the compiler without reading it.
@@ -29,7 +29,7 @@ impl Word {
 pub struct Arg {
     pub words: Vec<Word>,
     pub role: Role,
-    pub scope: Scope,
+    pub applies_to: AppliesTo,
     pub carrier: Carrier,
     /// Where the value starts in the last word.
     pub(super) value_at: usize,
@@ -37,7 +37,7 @@ pub struct Arg {
 
 /// The jobs that an argument reaches.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Scope {
+pub enum AppliesTo {
     Both,
     Host,
     Device,
@@ -45,7 +45,7 @@ pub enum Scope {
     Target(String),
 }
 
-/// The option, if any, that carries a flag to its scope.
+/// The option, if any, that carries a flag to the jobs that it applies to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Carrier {
     None,
@@ -92,7 +92,7 @@ pub enum Role {
     GccOffload,
     On(Switch),
     Off(Switch),
-    Only(Sides),
+    Only(Generates),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,7 +109,7 @@ pub enum Switch {
 pub struct LevelFlag {
     pub opt: Opt,
     /// It has other effects, as icpx's `-fast` has, so it is overridden and never removed.
-    pub does_more: bool,
+    pub has_other_effects: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -119,12 +119,12 @@ pub struct DebugFlag {
     /// What it sets for SPIR-V targets, which ignore some spellings.
     pub on_spir: Option<DebugInfo>,
     /// It has other effects, as `-gdwarf-4` has, so it is overridden and never removed.
-    pub does_more: bool,
+    pub has_other_effects: bool,
 }
 
 impl DebugFlag {
     pub const fn setting(info: DebugInfo) -> Self {
-        Self { info: Some(info), on_spir: Some(info), does_more: false }
+        Self { info: Some(info), on_spir: Some(info), has_other_effects: false }
     }
 }
 
@@ -176,8 +176,8 @@ impl Arg {
 
     /// The target in `-Xarch_TARGET` or `-Xsycl-target-backend=TARGET`.
     pub fn carrier_target(&self) -> Option<&str> {
-        match (&self.scope, self.carrier) {
-            (Scope::Target(name), _) => Some(name),
+        match (&self.applies_to, self.carrier) {
+            (AppliesTo::Target(name), _) => Some(name),
             (_, Carrier::Toolchain) => Some(self.texts().next()?.to_str()?.split_once('=')?.1),
             _ => None,
         }

@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 
-use super::{Invocation, Side, parse, response};
+use super::{Invocation, Pass, parse, response};
 use crate::arch::amd::{MODES, PORTABLE};
 use crate::chain::file_name;
 use crate::driver::{self, Compiler, Driver, Identity};
@@ -45,7 +45,7 @@ pub fn read(listing: &str) -> Vec<DriverJob> {
 }
 
 fn settings(driver: Driver, args: &[String]) -> Settings {
-    Invocation::new(Compiler::new(driver), &parse::parse_flags(args, driver.habits())).settings(Side::Host)
+    Invocation::new(Compiler::new(driver), &parse::parse_flags(args, driver.habits())).settings(Pass::Host)
 }
 
 fn host_job(args: &[String]) -> DriverJob {

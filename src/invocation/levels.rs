@@ -1,40 +1,40 @@
 //! The level and debug info that each side ends up with, by each driver's own rules.
 
-use super::arg::{Arg, Carrier, Role, Scope, Switch};
+use super::arg::{AppliesTo, Arg, Carrier, Role, Switch};
 use super::{Invocation, Offload, parse, response};
 use crate::arch::Target;
 use crate::driver::{Compiler, DefaultLevel, Driver};
 use crate::settings::{DebugInfo, Opt, Settings};
 
 #[derive(Clone, Copy, Debug)]
-pub enum Side<'a> {
+pub enum Pass<'a> {
     Host,
     /// The device, apart from flags for single targets.
     Device,
     Target(&'a Target),
 }
 
-impl Side<'_> {
+impl Pass<'_> {
     pub fn sees(self, arg: &Arg) -> bool {
-        match (&arg.scope, self) {
-            (Scope::Both, _) | (Scope::Host, Side::Host) => true,
-            (Scope::Device, Side::Device | Side::Target(_)) => true,
-            (Scope::Target(name), Side::Target(target)) => *name == target.to_string(),
+        match (&arg.applies_to, self) {
+            (AppliesTo::Both, _) | (AppliesTo::Host, Pass::Host) => true,
+            (AppliesTo::Device, Pass::Device | Pass::Target(_)) => true,
+            (AppliesTo::Target(name), Pass::Target(target)) => *name == target.to_string(),
             _ => false,
         }
     }
 }
 
 impl<'a> Invocation<'a> {
-    pub fn settings(&self, side: Side) -> Settings {
-        Settings { opt: self.opt(side), debug: self.debug(side) }
+    pub fn settings(&self, pass: Pass) -> Settings {
+        Settings { opt: self.opt(pass), debug: self.debug(pass) }
     }
 
     /// What the host gets, even where another compiler builds it.
     pub fn host_settings(&self) -> Settings {
         match self.separate_host_args() {
-            Some(args) => Invocation::new(Compiler::new(Driver::Gcc), &args).settings(Side::Host),
-            None => self.settings(Side::Host),
+            Some(args) => Invocation::new(Compiler::new(Driver::Gcc), &args).settings(Pass::Host),
+            None => self.settings(Pass::Host),
         }
     }
 
@@ -46,20 +46,20 @@ impl<'a> Invocation<'a> {
         })
     }
 
-    pub fn level_flags(&self, side: Side) -> impl DoubleEndedIterator<Item = &'a Arg> {
-        self.known.iter().copied().filter(move |arg| matches!(arg.role, Role::Level(_)) && side.sees(arg))
+    pub fn level_flags(&self, pass: Pass) -> impl DoubleEndedIterator<Item = &'a Arg> {
+        self.known.iter().copied().filter(move |arg| matches!(arg.role, Role::Level(_)) && pass.sees(arg))
     }
 
-    pub fn debug_flags(&self, side: Side) -> impl DoubleEndedIterator<Item = &'a Arg> {
-        self.known.iter().copied().filter(move |arg| matches!(arg.role, Role::Debug(_)) && side.sees(arg))
+    pub fn debug_flags(&self, pass: Pass) -> impl DoubleEndedIterator<Item = &'a Arg> {
+        self.known.iter().copied().filter(move |arg| matches!(arg.role, Role::Debug(_)) && pass.sees(arg))
     }
 
-    /// The level that the flags ask for this side. The last wins, scoped or not.
-    pub fn stated_opt(&self, side: Side) -> Option<Opt> {
+    /// The level that the flags ask for this pass. The last wins, scoped or not.
+    pub fn stated_opt(&self, pass: Pass) -> Option<Opt> {
         let flag = self
-            .level_flags(side)
+            .level_flags(pass)
             .rfind(|arg| arg.is_direct())
-            .or_else(|| self.level_flags(side).next_back());
+            .or_else(|| self.level_flags(pass).next_back());
         match flag?.role {
             Role::Level(level) => Some(level.opt),
             _ => None,
@@ -78,19 +78,19 @@ impl<'a> Invocation<'a> {
                 .any(|arg| matches!(arg.role, Role::Level(_) | Role::Debug(_)))
     }
 
-    fn opt(&self, side: Side) -> Opt {
-        let is_device = !matches!(side, Side::Host);
+    fn opt(&self, pass: Pass) -> Opt {
+        let is_device = !matches!(pass, Pass::Host);
         if is_device && self.follows_host() {
-            return self.opt(Side::Host);
+            return self.opt(Pass::Host);
         }
-        let is_overridden = self.appends_own_level() && !self.level_flags(side).any(Arg::is_direct);
-        self.stated_opt(side).filter(|_| !is_overridden).unwrap_or_else(|| {
+        let is_overridden = self.appends_own_level() && !self.level_flags(pass).any(Arg::is_direct);
+        self.stated_opt(pass).filter(|_| !is_overridden).unwrap_or_else(|| {
             match self.compiler.habits().default_level {
                 DefaultLevel::UnlessAnyWordLooksLikeOne if !self.shows_level_like_word => Opt::O3,
                 DefaultLevel::UnlessDebugging if self.appends_own_level() => Opt::O2,
                 DefaultLevel::UnlessDebugging => {
                     let sycl_device = is_device && self.offload == Some(Offload::Sycl);
-                    if sycl_device && self.debug(side) == DebugInfo::None { Opt::O2 } else { Opt::O0 }
+                    if sycl_device && self.debug(pass) == DebugInfo::None { Opt::O2 } else { Opt::O0 }
                 }
                 // The device linker's own default.
                 _ if is_device && self.sources.is_empty() => Opt::O2,
@@ -99,36 +99,36 @@ impl<'a> Invocation<'a> {
         })
     }
 
-    fn debug(&self, side: Side) -> DebugInfo {
-        let is_device = !matches!(side, Side::Host);
+    fn debug(&self, pass: Pass) -> DebugInfo {
+        let is_device = !matches!(pass, Pass::Host);
         if is_device && self.follows_host() {
-            return self.debug(Side::Host);
+            return self.debug(Pass::Host);
         }
-        let spir = match side {
-            Side::Host => false,
-            Side::Device => self.has_spir_target(),
-            Side::Target(target) => target.is_spir(),
+        let spir = match pass {
+            Pass::Host => false,
+            Pass::Device => self.has_spir_target(),
+            Pass::Target(target) => target.is_spir(),
         };
         // icpx heeds `-debug` only as the last plain debug flag, and then it beats scoped ones.
         let is_intels = |arg: &&Arg| arg.flag().starts_with(b"-debug");
-        let appended = self.debug_flags(side).rfind(|arg| arg.carrier == Carrier::None).filter(is_intels);
-        let in_order = self.debug_flags(side).filter(|arg| !is_intels(arg)).chain(appended);
+        let appended = self.debug_flags(pass).rfind(|arg| arg.carrier == Carrier::None).filter(is_intels);
+        let in_order = self.debug_flags(pass).filter(|arg| !is_intels(arg)).chain(appended);
         let stated = in_order.rev().find_map(|arg| match arg.role {
             Role::Debug(flag) if spir => flag.on_spir,
             Role::Debug(flag) => flag.info,
             _ => None,
         });
         match stated {
-            Some(DebugInfo::Full) if is_device && self.limits_cuda_debug(side) => DebugInfo::Lines,
+            Some(DebugInfo::Full) if is_device && self.limits_cuda_debug(pass) => DebugInfo::Lines,
             _ => stated.unwrap_or(DebugInfo::None),
         }
     }
 
     /// ptxas has no full debug info for optimised code, so clang gives it line tables.
-    pub fn limits_cuda_debug(&self, side: Side) -> bool {
+    pub fn limits_cuda_debug(&self, pass: Pass) -> bool {
         self.offload == Some(Offload::Cuda)
             && !self.is_on(Switch::CudaDeviceDebug)
-            && self.opt(side) != Opt::O0
+            && self.opt(pass) != Opt::O0
     }
 
     /// Whether the device gets the host's settings whatever the command says.
@@ -140,7 +140,7 @@ impl<'a> Invocation<'a> {
     pub fn ndebug(&self) -> Option<bool> {
         let names_it =
             |arg: &Arg| matches!(arg.value().strip_prefix(b"NDEBUG"), Some([] | [b'=' | b',', ..]));
-        self.known.iter().rev().filter(|arg| Side::Host.sees(arg)).find_map(|arg| match arg.role {
+        self.known.iter().rev().filter(|arg| Pass::Host.sees(arg)).find_map(|arg| match arg.role {
             Role::Define if names_it(arg) => Some(true),
             Role::Undefine if names_it(arg) => Some(false),
             _ => None,

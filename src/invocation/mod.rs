@@ -15,11 +15,11 @@ use std::fmt;
 use serde::Serialize;
 
 pub use guess::guess_compiler;
-pub use levels::Side;
+pub use levels::Pass;
 
 use crate::driver::Compiler;
 use arg::{Arg, Role, Switch, Word};
-use source::{Kind, Source};
+use source::{Language, Source};
 
 /// How far a command goes. Where flags ask for several, the earliest wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -55,9 +55,9 @@ impl fmt::Display for Offload {
 
 /// The sides that a command generates code for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sides {
-    Host,
-    Device,
+pub enum Generates {
+    HostOnly,
+    DeviceOnly,
     Both,
 }
 
@@ -116,8 +116,8 @@ impl<'a> Invocation<'a> {
         self.switch(switch) == Some(true)
     }
 
-    fn has_source(&self, kind: Kind) -> bool {
-        self.sources.iter().any(|source| source.kind == kind)
+    fn has_source(&self, language: Language) -> bool {
+        self.sources.iter().any(|source| source.language == language)
     }
 
     fn find_offload(&self) -> Option<Offload> {
@@ -129,9 +129,9 @@ impl<'a> Invocation<'a> {
         let names_chips = self.all(Role::Arch).any(|arg| !self.hipcc_takes(arg));
         let names_devices = names_chips || self.last(Role::OffloadTriples).is_some();
         let links_hip = habits.scripted || self.is_on(Switch::HipLink) || self.is_on(Switch::NewDriver);
-        if self.has_source(Kind::Hip) {
+        if self.has_source(Language::Hip) {
             Some(Offload::Hip)
-        } else if self.has_source(Kind::Cuda) {
+        } else if self.has_source(Language::Cuda) {
             Some(Offload::Cuda)
         } else if self.switch(Switch::Sycl).unwrap_or(self.compiler.implies_sycl) {
             Some(Offload::Sycl)
@@ -150,7 +150,7 @@ impl<'a> Invocation<'a> {
     }
 
     /// `None` for a command that the policy does not concern.
-    pub fn sides(&self) -> Option<Sides> {
+    pub fn generates(&self) -> Option<Generates> {
         let only = self.known.iter().rev().find_map(|arg| match arg.role {
             Role::Only(sides) => Some(sides),
             _ => None,
@@ -158,14 +158,14 @@ impl<'a> Invocation<'a> {
         match (self.offload, self.sources.is_empty()) {
             _ if self.job == Job::Query => None,
             (None, true) => None,
-            (None, false) => Some(Sides::Host),
-            (Some(_), true) => Some(Sides::Device),
-            (Some(_), false) => only.or(Some(Sides::Both)),
+            (None, false) => Some(Generates::HostOnly),
+            (Some(_), true) => Some(Generates::DeviceOnly),
+            (Some(_), false) => only.or(Some(Generates::Both)),
         }
     }
 
     pub fn has_device(&self) -> bool {
-        matches!(self.sides(), Some(Sides::Device | Sides::Both))
+        matches!(self.generates(), Some(Generates::DeviceOnly | Generates::Both))
     }
 
     /// Whether the device link goes through clang-linker-wrapper, which in LLVM 19 works at the
@@ -196,7 +196,7 @@ fn job(args: &[&Arg], sources: &[Source]) -> Job {
         job = job.min(match arg.role {
             Role::Stop(job) => job,
             Role::Dependencies => Job::Preprocess,
-            Role::Only(Sides::Device) => Job::Compile,
+            Role::Only(Generates::DeviceOnly) => Job::Compile,
             // A word added after a dangling option would become its value.
             Role::Incomplete => Job::Query,
             Role::DriverMode if !matches!(arg.value(), b"gcc" | b"g++" | b"cpp") => Job::Query,
@@ -207,7 +207,7 @@ fn job(args: &[&Arg], sources: &[Source]) -> Job {
         inputs += usize::from(matches!(arg.role, Role::Input | Role::LinkerInput));
     }
     let files = args.iter().filter(|arg| arg.role == Role::Input).count();
-    let headers = sources.iter().filter(|source| source.kind == Kind::Header).count();
+    let headers = sources.iter().filter(|source| source.language == Language::Header).count();
     match inputs {
         0 => Job::Query,
         _ if headers > 0 && headers == files => job.min(Job::Compile),

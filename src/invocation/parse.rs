@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::iter::Peekable;
 
-use super::arg::{Arg, CCACHE_SKIP, Carrier, DebugFlag, LevelFlag, Role, Scope, Word};
+use super::arg::{AppliesTo, Arg, CCACHE_SKIP, Carrier, DebugFlag, LevelFlag, Role, Word};
 use super::source;
 use super::table::{self, Shape};
 use crate::driver::Habits;
@@ -41,7 +41,7 @@ pub fn as_one_word(arg: &Arg) -> Option<OsString> {
 }
 
 fn plain(word: Word, role: Role) -> Arg {
-    Arg { words: vec![word], role, scope: Scope::Both, carrier: Carrier::None, value_at: 0 }
+    Arg { words: vec![word], role, applies_to: AppliesTo::Both, carrier: Carrier::None, value_at: 0 }
 }
 
 fn read_arg(first: Word, rest: &mut Peekable<impl Iterator<Item = Word>>, habits: &Habits) -> Arg {
@@ -49,9 +49,9 @@ fn read_arg(first: Word, rest: &mut Peekable<impl Iterator<Item = Word>>, habits
     if last(&arg) == CCACHE_SKIP.as_bytes() && !take(&mut arg, rest) {
         return arg;
     }
-    if let Some((carrier, scope)) = carrier_of(last(&arg)) {
+    if let Some((carrier, applies_to)) = carrier_of(last(&arg)) {
         if take(&mut arg, rest) {
-            (arg.carrier, arg.scope) = (carrier, scope);
+            (arg.carrier, arg.applies_to) = (carrier, applies_to);
             (arg.role, arg.value_at) = carried_role(&arg, habits);
         }
         return arg;
@@ -84,20 +84,20 @@ fn take(arg: &mut Arg, rest: &mut impl Iterator<Item = Word>) -> bool {
     })
 }
 
-fn carrier_of(word: &[u8]) -> Option<(Carrier, Scope)> {
+fn carrier_of(word: &[u8]) -> Option<(Carrier, AppliesTo)> {
     let word = word.strip_prefix(b"-X")?;
     Some(match word.strip_prefix(b"arch_") {
-        Some(b"host") => (Carrier::Xarch, Scope::Host),
-        Some(b"device") => (Carrier::Xarch, Scope::Device),
-        Some(b"x86_64" | b"aarch64") => (Carrier::XarchTriple, Scope::Host),
-        Some(b"amdgcn" | b"nvptx64") => (Carrier::XarchTriple, Scope::Device),
-        Some(name) => (Carrier::Xarch, Scope::Target(String::from_utf8_lossy(name).into_owned())),
-        None if word == b"clang" => (Carrier::Frontend, Scope::Both),
+        Some(b"host") => (Carrier::Xarch, AppliesTo::Host),
+        Some(b"device") => (Carrier::Xarch, AppliesTo::Device),
+        Some(b"x86_64" | b"aarch64") => (Carrier::XarchTriple, AppliesTo::Host),
+        Some(b"amdgcn" | b"nvptx64") => (Carrier::XarchTriple, AppliesTo::Device),
+        Some(name) => (Carrier::Xarch, AppliesTo::Target(String::from_utf8_lossy(name).into_owned())),
+        None if word == b"clang" => (Carrier::Frontend, AppliesTo::Both),
         None if word == b"openmp-target"
             || word.starts_with(b"openmp-target=")
             || word.starts_with(b"sycl-target-") =>
         {
-            (Carrier::Toolchain, Scope::Device)
+            (Carrier::Toolchain, AppliesTo::Device)
         }
         None => return None,
     })
@@ -131,14 +131,14 @@ fn classify(word: &[u8], habits: &Habits) -> (Role, usize, u8) {
         _ => return (Role::Input, 0, 0),
     }
     if let Some(opt) = level(word, habits) {
-        return (Role::Level(LevelFlag { opt, does_more: false }), 0, 0);
+        return (Role::Level(LevelFlag { opt, has_other_effects: false }), 0, 0);
     }
     if habits.intel {
         if let Some(flag) = word.strip_prefix(b"-debug=").and_then(intel_debug) {
             return (Role::Debug(flag), 0, 0);
         }
         if word == b"-fast" {
-            return (Role::Level(LevelFlag { opt: Opt::O3, does_more: true }), 0, 0);
+            return (Role::Level(LevelFlag { opt: Opt::O3, has_other_effects: true }), 0, 0);
         }
     }
     match table::lookup(word) {

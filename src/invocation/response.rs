@@ -18,7 +18,7 @@ const MAX_FILES: usize = 4096;
 pub struct Contents {
     pub bytes: Vec<u8>,
     /// It was a pipe, so the compiler cannot read it again.
-    pub used_up: bool,
+    pub is_pipe: bool,
 }
 
 /// Reads a response file, up to one byte past [`MAX_BYTES`]. `None` leaves the word as it is.
@@ -28,7 +28,7 @@ pub type Reader<'a> = &'a dyn Fn(&Path) -> Result<Option<Contents>>;
 pub struct Expansion {
     pub words: Vec<Word>,
     /// The positions of the `@file` words that cannot be passed on.
-    pub used_up: Vec<usize>,
+    pub pipes: Vec<usize>,
     pub missing: Vec<PathBuf>,
 }
 
@@ -92,8 +92,8 @@ impl Expander<'_> {
             "{name}: response files hold more than {MAX_WORDS} words; shorten the command"
         );
         let inner = split(&contents.bytes, self.keep_empty);
-        if contents.used_up {
-            self.found.used_up.push(position);
+        if contents.is_pipe {
+            self.found.pipes.push(position);
         } else if inner.is_empty() {
             self.found.words.push(word);
         }
@@ -176,7 +176,7 @@ mod tests {
     fn expanded(typed: &str, file: impl Fn(&str) -> Option<String>) -> Result<String> {
         let read = |path: &Path| {
             let text = file(path.to_str().unwrap());
-            Ok(text.map(|text| Contents { bytes: text.into_bytes(), used_up: false }))
+            Ok(text.map(|text| Contents { bytes: text.into_bytes(), is_pipe: false }))
         };
         let typed: Vec<OsString> = typed.split(' ').map(Into::into).collect();
         Ok(text::shown(expand(&typed, false, &read)?.words.into_iter().map(|word| word.text)))

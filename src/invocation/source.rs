@@ -4,7 +4,7 @@ use super::arg::{Arg, Role};
 use crate::driver::Compiler;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
+pub enum Language {
     Hip,
     Cuda,
     /// C, C++ or Objective-C.
@@ -16,18 +16,18 @@ pub enum Kind {
 /// An input that the C-family front end compiles.
 pub struct Source<'a> {
     pub path: &'a [u8],
-    pub kind: Kind,
+    pub language: Language,
     /// hipcc itself knows that this is HIP.
-    pub announced: bool,
+    pub driver_knows_it_is_hip: bool,
 }
 
-fn by_language(name: &[u8]) -> Option<Kind> {
+fn by_language(name: &[u8]) -> Option<Language> {
     Some(match name {
-        b"hip" | b"hip-cpp-output" => Kind::Hip,
-        b"cuda" | b"cu" | b"cuda-cpp-output" => Kind::Cuda,
-        b"c" | b"c++" | b"cpp-output" | b"c++-cpp-output" | b"c++-module" => Kind::Host,
-        b"objective-c" | b"objective-c++" => Kind::Host,
-        _ if name.ends_with(b"-header") => Kind::Header,
+        b"hip" | b"hip-cpp-output" => Language::Hip,
+        b"cuda" | b"cu" | b"cuda-cpp-output" => Language::Cuda,
+        b"c" | b"c++" | b"cpp-output" | b"c++-cpp-output" | b"c++-module" => Language::Host,
+        b"objective-c" | b"objective-c++" => Language::Host,
+        _ if name.ends_with(b"-header") => Language::Header,
         _ => return None,
     })
 }
@@ -42,16 +42,16 @@ fn extension(path: &[u8]) -> &[u8] {
     path.iter().rposition(|&byte| byte == b'.').map_or(&[], |dot| &path[dot + 1..])
 }
 
-fn by_extension(path: &[u8]) -> Option<Kind> {
+fn by_extension(path: &[u8]) -> Option<Language> {
     Some(match extension(path) {
-        b"hip" | b"hipi" => Kind::Hip,
-        b"cu" | b"cui" => Kind::Cuda,
+        b"hip" | b"hipi" => Language::Hip,
+        b"cu" | b"cui" => Language::Cuda,
         b"c" | b"cc" | b"cp" | b"cpp" | b"cxx" | b"c++" | b"C" | b"CC" | b"CPP" | b"CXX" | b"C++" => {
-            Kind::Host
+            Language::Host
         }
-        b"i" | b"ii" | b"m" | b"mm" | b"M" | b"cppm" | b"ccm" | b"cxxm" | b"c++m" => Kind::Host,
-        b"h" | b"hh" | b"hpp" | b"hxx" | b"H" => Kind::Header,
-        _ if path == b"-" => Kind::Host,
+        b"i" | b"ii" | b"m" | b"mm" | b"M" | b"cppm" | b"ccm" | b"cxxm" | b"c++m" => Language::Host,
+        b"h" | b"hh" | b"hpp" | b"hxx" | b"H" => Language::Header,
+        _ if path == b"-" => Language::Host,
         _ => return None,
     })
 }
@@ -89,12 +89,13 @@ pub fn sources<'a>(compiler: &Compiler, args: &[&'a Arg]) -> Vec<Source<'a>> {
                         _ => false,
                     };
                 let kind = match language {
-                    _ if guessed => Some(Kind::Hip),
+                    _ if guessed => Some(Language::Hip),
                     Some(language) => by_language(language.value()),
                     None => by_extension(path),
                 };
-                let announced = guessed || language.is_some_and(|x| x.is_visible() && x.value() == b"hip");
-                sources.extend(kind.map(|kind| Source { path, kind, announced }));
+                let driver_knows_it_is_hip =
+                    guessed || language.is_some_and(|x| x.is_visible() && x.value() == b"hip");
+                sources.extend(kind.map(|kind| Source { path, language: kind, driver_knows_it_is_hip }));
             }
             _ => {}
         }

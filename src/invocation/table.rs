@@ -4,7 +4,7 @@
 //! an error there anyway. Anything not listed is a single word that passes through.
 
 use super::arg::{DebugFlag, Role, Role::*, Switch::*};
-use super::{Job::*, Sides};
+use super::{Generates, Job::*};
 use crate::settings::DebugInfo;
 use Shape::*;
 
@@ -24,7 +24,7 @@ pub const FULL: DebugFlag = DebugFlag::setting(DebugInfo::Full);
 pub const NONE: DebugFlag = DebugFlag::setting(DebugInfo::None);
 pub const LINES: DebugFlag = DebugFlag::setting(DebugInfo::Lines);
 const LINE_TABLES: DebugFlag = DebugFlag { on_spir: None, ..LINES };
-pub const FLAVOUR: DebugFlag = DebugFlag { does_more: true, ..FULL };
+pub const FLAVOUR: DebugFlag = DebugFlag { has_other_effects: true, ..FULL };
 
 /// The entry for a word, and where its joined value starts.
 pub fn lookup(word: &[u8]) -> Option<(Shape, Role, usize)> {
@@ -76,10 +76,10 @@ const NAMED: &[Entry] = &[
     ("--classpath",                            Separate(1),      Other),
     ("--compile",                              Flag,             Stop(Compile)),
     ("--config",                               Separate(1),      Other),
-    ("--cuda-compile-host-device",             Flag,             Only(Sides::Both)),
-    ("--cuda-device-only",                     Flag,             Only(Sides::Device)),
+    ("--cuda-compile-host-device",             Flag,             Only(Generates::Both)),
+    ("--cuda-device-only",                     Flag,             Only(Generates::DeviceOnly)),
     ("--cuda-gpu-arch=",                       Joined,           Arch),
-    ("--cuda-host-only",                       Flag,             Only(Sides::Host)),
+    ("--cuda-host-only",                       Flag,             Only(Generates::HostOnly)),
     ("--cuda-noopt-device-debug",              Flag,             On(CudaDeviceDebug)),
     ("--cxxflags",                             Flag,             Stop(Query)),
     ("--debug",                                Flag,             Debug(FULL)),
@@ -96,7 +96,7 @@ const NAMED: &[Entry] = &[
     ("--extdirs",                              Separate(1),      Other),
     ("--for-linker",                           Separate(1),      LinkerInput),
     ("--force-link",                           Separate(1),      Other),
-    ("--genco",                                Flag,             Only(Sides::Device)),
+    ("--genco",                                Flag,             Only(Generates::DeviceOnly)),
     ("--help",                                 Flag,             Stop(Query)),
     ("--help-hidden",                          Flag,             Stop(Query)),
     ("--help=",                                Joined,           Stop(Query)),
@@ -120,9 +120,9 @@ const NAMED: &[Entry] = &[
     ("--no-offload-new-driver",                Flag,             Off(NewDriver)),
     ("--no-system-header-prefix",              Separate(1),      Other),
     ("--offload-arch=",                        Joined,           Arch),
-    ("--offload-device-only",                  Flag,             Only(Sides::Device)),
-    ("--offload-host-device",                  Flag,             Only(Sides::Both)),
-    ("--offload-host-only",                    Flag,             Only(Sides::Host)),
+    ("--offload-device-only",                  Flag,             Only(Generates::DeviceOnly)),
+    ("--offload-host-device",                  Flag,             Only(Generates::Both)),
+    ("--offload-host-only",                    Flag,             Only(Generates::HostOnly)),
     ("--offload-new-driver",                   Flag,             On(NewDriver)),
     ("--offload-targets=",                     Joined,           OffloadTriples),
     ("--offload=",                             Joined,           OffloadTriples),
@@ -255,11 +255,11 @@ const NAMED: &[Entry] = &[
     ("-framework",                             Separate(1),      Other),
     ("-fsycl",                                 Flag,             On(Sycl)),
     ("-fsycl-default-sub-group-size",          Separate(1),      Other),
-    ("-fsycl-device-only",                     Flag,             Only(Sides::Device)),
+    ("-fsycl-device-only",                     Flag,             Only(Generates::DeviceOnly)),
     ("-fsycl-disable-range-rounding",          Flag,             RangeRounding),
     ("-fsycl-host-compiler-options=",          Joined,           HostCompilerOptions),
     ("-fsycl-host-compiler=",                  Joined,           HostCompiler),
-    ("-fsycl-host-only",                       Flag,             Only(Sides::Host)),
+    ("-fsycl-host-only",                       Flag,             Only(Generates::HostOnly)),
     ("-fsycl-range-rounding=",                 Joined,           RangeRounding),
     ("-fsycl-targets=",                        Joined,           SyclTargets),
     ("-fsyntax-only",                          Flag,             Stop(Preprocess)),

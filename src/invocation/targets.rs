@@ -28,7 +28,7 @@ impl Invocation<'_> {
         self.compiler.habits().scripted
             && self.offload.is_some()
             && !sees_rdc_link
-            && !self.sources.iter().any(|source| source.announced)
+            && !self.sources.iter().any(|source| source.driver_knows_it_is_hip)
     }
 
     /// Whether the device is something other than the chips that `--offload-arch` names, as with

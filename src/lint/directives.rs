@@ -6,7 +6,7 @@ use memchr::memmem;
 pub const MARK: &str = "splitcc: intended";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum Keyword {
     If,
     /// `#elif` and its kin, and `#else`.
     Else,
@@ -14,7 +14,7 @@ pub enum Kind {
 }
 
 pub struct Directive {
-    pub kind: Kind,
+    pub keyword: Keyword,
     pub line: usize,
     /// As `#if` would have it: `#ifndef A` is `!A`, and `#else` is `1`.
     pub condition: String,
@@ -142,7 +142,7 @@ impl<'a> Scanner<'a> {
             match self.rest() {
                 [] => break,
                 [b'\\', ..] if self.splice() => continue,
-                [b'/', kind @ (b'/' | b'*'), ..] => has_mark |= self.comment(*kind == b'*'),
+                [b'/', keyword @ (b'/' | b'*'), ..] => has_mark |= self.comment(*keyword == b'*'),
                 [b' ' | b'\t' | 0x0b | 0x0c, ..] => self.at += 1,
                 [b'#', ..] if is_blank => {
                     self.at += 1;
@@ -171,12 +171,12 @@ impl<'a> Scanner<'a> {
         }
         is_marked |= has_mark;
         let (line, text) = directive?;
-        let (kind, condition) = interpret(String::from_utf8_lossy(&text).trim_start())?;
-        Some(Directive { kind, line, condition, is_intended: is_marked })
+        let (keyword, condition) = interpret(String::from_utf8_lossy(&text).trim_start())?;
+        Some(Directive { keyword, line, condition, is_intended: is_marked })
     }
 }
 
-fn interpret(text: &str) -> Option<(Kind, String)> {
+fn interpret(text: &str) -> Option<(Keyword, String)> {
     let (name, rest) = text.split_at(text.bytes().take_while(|&byte| is_word(byte)).count());
     let tested = rest.split_ascii_whitespace().next().unwrap_or_default();
     let condition = match name {
@@ -184,8 +184,8 @@ fn interpret(text: &str) -> Option<(Kind, String)> {
         "ifdef" | "elifdef" => tested.to_owned(),
         "ifndef" | "elifndef" => format!("!{tested}"),
         "else" => "1".to_owned(),
-        "endif" => return Some((Kind::End, String::new())),
+        "endif" => return Some((Keyword::End, String::new())),
         _ => return None,
     };
-    Some((if name.starts_with("if") { Kind::If } else { Kind::Else }, condition))
+    Some((if name.starts_with("if") { Keyword::If } else { Keyword::Else }, condition))
 }

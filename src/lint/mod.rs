@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 
 use crate::arch::amd;
 use condition::Condition;
-use directives::{Directive, Kind};
+use directives::{Directive, Keyword};
 
 pub use directives::MARK;
 
@@ -88,8 +88,8 @@ pub fn check<'a>(source: &[u8], generics: &'a [Generic]) -> Result<Vec<Finding<'
         }));
     };
     for directive in directives::read(source) {
-        match directive.kind {
-            Kind::If => {
+        match directive.keyword {
+            Keyword::If => {
                 ensure!(
                     open.len() < MAX_NESTING,
                     "line {}: #if nests more than {MAX_NESTING} deep",
@@ -102,8 +102,8 @@ pub fn check<'a>(source: &[u8], generics: &'a [Generic]) -> Result<Vec<Finding<'
                         .collect(),
                 );
             }
-            Kind::Else => {}
-            Kind::End => {
+            Keyword::Else => {}
+            Keyword::End => {
                 open.pop().into_iter().for_each(&mut close);
                 continue;
             }

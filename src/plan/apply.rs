@@ -32,12 +32,12 @@ struct Run<'a> {
     must_hide: bool,
 }
 
-/// `typed` is the arguments as given, and `used_up` the positions of `@file` words that were pipes.
-pub fn apply(steps: &[Step], typed: &[OsString], used_up: &[usize], habits: &Habits) -> Vec<Piece> {
-    if used_up.is_empty() && steps.iter().all(|step| step.edit.is_none()) {
+/// `typed` is the arguments as given, and `pipes` the positions of `@file` words that were pipes.
+pub fn apply(steps: &[Step], typed: &[OsString], pipes: &[usize], habits: &Habits) -> Vec<Piece> {
+    if pipes.is_empty() && steps.iter().all(|step| step.edit.is_none()) {
         return typed.iter().cloned().map(Piece::Word).collect();
     }
-    let mut is_edited: BTreeMap<usize, bool> = used_up.iter().map(|&file| (file, true)).collect();
+    let mut is_edited: BTreeMap<usize, bool> = pipes.iter().map(|&file| (file, true)).collect();
     let is_one_input = steps.iter().filter(|step| step.arg.role == Role::Input).count() == 1;
     let mut language_is_stated = false;
     let mut runs: Vec<Run> = Vec::new();

@@ -5,8 +5,8 @@ use std::ffi::OsString;
 use anyhow::{Result, bail};
 
 use super::draft::Draft;
-use crate::invocation::arg::{Arg, Carrier, Role, Scope, Word};
-use crate::invocation::{Sides, parse};
+use crate::invocation::arg::{AppliesTo, Arg, Carrier, Role, Word};
+use crate::invocation::{Generates, parse};
 use crate::policy::{FlagPattern, Key, Rules};
 use crate::text::{cite, shown};
 
@@ -29,12 +29,14 @@ pub fn plan(draft: &mut Draft, rules: &Rules) -> Result<()> {
     let is_offloading = view.offload.is_some();
     let is_compile = !view.sources.is_empty();
     let has_device = view.has_device();
-    let has_host = matches!(view.sides(), Some(Sides::Host | Sides::Both)) && !view.has_separate_host();
+    let has_host =
+        matches!(view.generates(), Some(Generates::HostOnly | Generates::Both)) && !view.has_separate_host();
 
     if let Some(host_only) = rules.host_only.as_ref().filter(|_| has_device && is_compile) {
         let why = format!("matches `host_only` ({})", host_only.origin);
-        let is_stray =
-            |arg: &Arg| arg.scope == Scope::Both && is_ordinary(arg) && is_matched(&host_only.value, arg);
+        let is_stray = |arg: &Arg| {
+            arg.applies_to == AppliesTo::Both && is_ordinary(arg) && is_matched(&host_only.value, arg)
+        };
         if !has_host {
             draft.remove(&why, is_stray);
         }
@@ -52,13 +54,13 @@ pub fn plan(draft: &mut Draft, rules: &Rules) -> Result<()> {
     }
 
     if is_offloading {
-        add(draft, &rules.flags, Scope::Both, &own);
+        add(draft, &rules.flags, AppliesTo::Both, &own);
     }
     if is_compile && has_host {
-        add(draft, &rules.host.flags, if has_device { Scope::Host } else { Scope::Both }, &own);
+        add(draft, &rules.host.flags, if has_device { AppliesTo::Host } else { AppliesTo::Both }, &own);
     }
     if is_compile && has_device {
-        add(draft, &rules.device.flags, if has_host { Scope::Device } else { Scope::Both }, &own);
+        add(draft, &rules.device.flags, if has_host { AppliesTo::Device } else { AppliesTo::Both }, &own);
     }
     Ok(())
 }
@@ -71,7 +73,7 @@ fn is_ordinary(arg: &Arg) -> bool {
 fn is_removable(arg: &Arg, rules: &Rules) -> bool {
     match arg.role {
         Role::Level(_) => !rules.sets_opt(),
-        Role::Debug(flag) => flag.does_more || !rules.sets_debug(),
+        Role::Debug(flag) => flag.has_other_effects || !rules.sets_debug(),
         Role::LinkerInput | Role::On(_) | Role::Off(_) | Role::Depfile => true,
         _ => is_ordinary(arg),
     }
@@ -106,16 +108,18 @@ fn family(spelling: &[OsString]) -> (u8, &[u8]) {
 }
 
 /// Appends each flag, unless the command has it and does not undo it later.
-fn add(draft: &mut Draft, flags: &Key<Vec<Arg>>, scope: Scope, own: &[Vec<OsString>]) {
+fn add(draft: &mut Draft, flags: &Key<Vec<Arg>>, applies_to: AppliesTo, own: &[Vec<OsString>]) {
     let Some(flags) = flags else {
         return;
     };
     let is_in_force = |flag: &Arg| {
         let wanted = spelling(flag);
         let own_letter = family(&wanted).0;
-        let sets_debug = |arg: &Arg| matches!(arg.role, Role::Debug(debug) if !debug.does_more);
+        let sets_debug = |arg: &Arg| matches!(arg.role, Role::Debug(debug) if !debug.has_other_effects);
         let is_kin = |arg: &&Arg| {
-            let reaches = arg.scope == Scope::Both || arg.scope == scope || arg.scope == flag.scope;
+            let reaches = arg.applies_to == AppliesTo::Both
+                || arg.applies_to == applies_to
+                || arg.applies_to == flag.applies_to;
             // A cheap first test: a family has one letter, but for -D and -U.
             let has_letter =
                 matches!(arg.flag(), [b'-', letter, ..] if [own_letter, b'U', b'-'].contains(letter));
@@ -128,9 +132,9 @@ fn add(draft: &mut Draft, flags: &Key<Vec<Arg>>, scope: Scope, own: &[Vec<OsStri
     };
     let mut words: Vec<OsString> = Vec::new();
     for flag in flags.value.iter().filter(|flag| !is_in_force(flag)) {
-        match scope {
-            Scope::Both => words.extend(flag.texts().map(Into::into)),
-            Scope::Host => words.extend(["-Xarch_host".into()].into_iter().chain(spelling(flag))),
+        match applies_to {
+            AppliesTo::Both => words.extend(flag.texts().map(Into::into)),
+            AppliesTo::Host => words.extend(["-Xarch_host".into()].into_iter().chain(spelling(flag))),
             _ => words.extend(["-Xarch_device".into()].into_iter().chain(spelling(flag))),
         }
     }

@@ -8,33 +8,33 @@ use std::ffi::OsString;
 use super::Choice;
 use super::draft::Draft;
 use crate::arch::Target;
-use crate::invocation::arg::{Arg, Carrier, Role, Scope};
-use crate::invocation::{Invocation, Job, Offload, Side, Sides};
+use crate::invocation::arg::{AppliesTo, Arg, Carrier, Role};
+use crate::invocation::{Generates, Invocation, Job, Offload, Pass};
 use crate::policy::{Rules, SideRules};
 use crate::settings::{DebugInfo, Opt, Settings};
 use crate::text::os_string;
 
 /// One side's goal.
 struct Goal {
-    scope: Scope,
+    applies_to: AppliesTo,
     target: Option<Target>,
     settings: Settings,
 }
 
 impl Goal {
-    fn side(&self) -> Side<'_> {
-        match (&self.target, &self.scope) {
-            (Some(target), _) => Side::Target(target),
-            (None, Scope::Host) => Side::Host,
-            (None, _) => Side::Device,
+    fn pass(&self) -> Pass<'_> {
+        match (&self.target, &self.applies_to) {
+            (Some(target), _) => Pass::Target(target),
+            (None, AppliesTo::Host) => Pass::Host,
+            (None, _) => Pass::Device,
         }
     }
 
     fn name(&self) -> &str {
-        match &self.scope {
-            Scope::Host => "host",
-            Scope::Target(name) => name,
-            Scope::Device | Scope::Both => "device",
+        match &self.applies_to {
+            AppliesTo::Host => "host",
+            AppliesTo::Target(name) => name,
+            AppliesTo::Device | AppliesTo::Both => "device",
         }
     }
 
@@ -53,7 +53,7 @@ pub fn plan(draft: &mut Draft, choice: &Choice) {
     };
     // A link states its level even when the default would do, since defaults differ between versions.
     let must_state =
-        is_link_only && choice.rules.device.opt().is_some() && view.stated_opt(first.side()).is_none();
+        is_link_only && choice.rules.device.opt().is_some() && view.stated_opt(first.pass()).is_none();
     if must_state || !levels_are_right(&view, &goals) {
         set_levels(draft, &goals);
     }
@@ -69,35 +69,36 @@ pub fn plan(draft: &mut Draft, choice: &Choice) {
 
 /// The first goal is the one that plain flags serve.
 fn goals(view: &Invocation, rules: &Rules) -> Vec<Goal> {
-    let goal = |scope, target: Option<Target>, rules: &SideRules| {
-        let mut goal = Goal { scope, target, settings: Settings { opt: Opt::O0, debug: DebugInfo::None } };
-        let now = view.settings(goal.side());
-        let opt = rules.opt().or(view.stated_opt(goal.side())).unwrap_or(now.opt);
+    let goal = |applies_to, target: Option<Target>, rules: &SideRules| {
+        let mut goal =
+            Goal { applies_to, target, settings: Settings { opt: Opt::O0, debug: DebugInfo::None } };
+        let now = view.settings(goal.pass());
+        let opt = rules.opt().or(view.stated_opt(goal.pass())).unwrap_or(now.opt);
         goal.settings = Settings { opt, debug: rules.debug().unwrap_or(now.debug) };
         goal
     };
-    let mut host = goal(Scope::Host, None, &rules.host);
-    let device = goal(Scope::Device, None, &rules.device);
-    let mut goals = match view.sides() {
+    let mut host = goal(AppliesTo::Host, None, &rules.host);
+    let device = goal(AppliesTo::Device, None, &rules.device);
+    let mut goals = match view.generates() {
         None => return Vec::new(),
-        Some(Sides::Host) if view.has_separate_host() => return Vec::new(),
-        Some(Sides::Host) => return vec![host],
-        Some(Sides::Both) if view.follows_host() => {
+        Some(Generates::HostOnly) if view.has_separate_host() => return Vec::new(),
+        Some(Generates::HostOnly) => return vec![host],
+        Some(Generates::Both) if view.follows_host() => {
             // One level for both: the device's, since its code may not compile at the host's.
             host.settings.opt = device.settings.opt;
             return vec![host];
         }
-        Some(Sides::Both) if !view.has_separate_host() => vec![device, host],
+        Some(Generates::Both) if !view.has_separate_host() => vec![device, host],
         Some(_) => vec![device],
     };
     for target in view.targets().unwrap_or_default() {
-        let side = Side::Target(&target);
+        let pass = Pass::Target(&target);
         if view
-            .level_flags(side)
-            .chain(view.debug_flags(side))
-            .any(|arg| matches!(arg.scope, Scope::Target(_)))
+            .level_flags(pass)
+            .chain(view.debug_flags(pass))
+            .any(|arg| matches!(arg.applies_to, AppliesTo::Target(_)))
         {
-            goals.push(goal(Scope::Target(target.to_string()), Some(target), &rules.device));
+            goals.push(goal(AppliesTo::Target(target.to_string()), Some(target), &rules.device));
         }
     }
     goals
@@ -111,17 +112,17 @@ fn link_is_misled(view: &Invocation, host: Option<Opt>, device: Opt) -> bool {
 
 fn levels_are_right(view: &Invocation, goals: &[Goal]) -> bool {
     let is_right = |goal: &Goal| {
-        view.settings(goal.side()).opt == goal.settings.opt
-            && !view.level_flags(goal.side()).any(Arg::is_fragile_level)
+        view.settings(goal.pass()).opt == goal.settings.opt
+            && !view.level_flags(goal.pass()).any(Arg::is_fragile_level)
     };
-    goals.iter().all(is_right) && !link_is_misled(view, view.stated_opt(Side::Host), goals[0].settings.opt)
+    goals.iter().all(is_right) && !link_is_misled(view, view.stated_opt(Pass::Host), goals[0].settings.opt)
 }
 
 fn set_levels(draft: &mut Draft, goals: &[Goal]) {
     let view = draft.view();
     let (plain, others) = (&goals[0], &goals[1..]);
     let opt = plain.settings.opt;
-    let host = others.iter().find(|goal| goal.scope == Scope::Host).map(|goal| goal.settings.opt);
+    let host = others.iter().find(|goal| goal.applies_to == AppliesTo::Host).map(|goal| goal.settings.opt);
     // With no plain level at all, the host is at -O0 and the link at its own -O2.
     let no_plain_level = link_is_misled(&view, host, opt);
     let is_scripted = view.compiler.habits().scripted;
@@ -134,12 +135,13 @@ fn set_levels(draft: &mut Draft, goals: &[Goal]) {
     let plain_flag = opt.to_string();
     let is_plain_flag =
         |arg: &Arg| arg.carrier == Carrier::None && arg.is_visible() && arg.flag() == plain_flag.as_bytes();
-    let mut plain_flags = view.level_flags(plain.side()).filter(|arg| arg.carrier == Carrier::None);
+    let mut plain_flags = view.level_flags(plain.pass()).filter(|arg| arg.carrier == Carrier::None);
     let is_stated = !no_plain_level && plain_flags.next_back().is_some_and(is_plain_flag);
     drop(plain_flags);
     draft.remove("compilers before LLVM 21 refuse or ignore this spelling", Arg::is_fragile_level);
     draft.remove("replaced by the levels below", |arg| {
-        matches!(arg.role, Role::Level(level) if !level.does_more) && !(is_stated && is_plain_flag(arg))
+        matches!(arg.role, Role::Level(level) if !level.has_other_effects)
+            && !(is_stated && is_plain_flag(arg))
     });
 
     if !is_stated && !no_plain_level {
@@ -158,7 +160,7 @@ fn set_levels(draft: &mut Draft, goals: &[Goal]) {
         draft.append(why, decoy.into_iter().flatten().chain(plain.scoped(spelling)));
     }
     for goal in others {
-        if draft.view().settings(goal.side()).opt != goal.settings.opt {
+        if draft.view().settings(goal.pass()).opt != goal.settings.opt {
             draft.append(
                 &format!("the {}'s level", goal.name()),
                 goal.scoped(scoped_level(goal.settings.opt)),
@@ -180,7 +182,7 @@ fn set_debug_info(draft: &mut Draft, goals: &[Goal], rules: &Rules) -> bool {
     let view = draft.view();
     if rules.device.debug() == Some(DebugInfo::Full)
         && view.has_device()
-        && view.limits_cuda_debug(Side::Device)
+        && view.limits_cuda_debug(Pass::Device)
     {
         draft.append(
             "ptxas has full debug info only without its own optimiser",
@@ -188,19 +190,19 @@ fn set_debug_info(draft: &mut Draft, goals: &[Goal], rules: &Rules) -> bool {
         );
     }
     let view = draft.view();
-    if goals.iter().all(|goal| view.settings(goal.side()).debug == goal.settings.debug) {
+    if goals.iter().all(|goal| view.settings(goal.pass()).debug == goal.settings.debug) {
         return false;
     }
     let flags: Vec<OsString> = goals.iter().map(|goal| debug_flag(&view, goal)).collect();
     draft.remove(
         "replaced by the debug info below",
-        |arg| matches!(arg.role, Role::Debug(flag) if !flag.does_more),
+        |arg| matches!(arg.role, Role::Debug(flag) if !flag.has_other_effects),
     );
 
     let mut inherited = OsString::from("-g");
     for (index, (goal, flag)) in goals.iter().zip(flags).enumerate() {
         let wanted = goal.settings.debug;
-        if draft.view().settings(goal.side()).debug == wanted
+        if draft.view().settings(goal.pass()).debug == wanted
             && (wanted == DebugInfo::None || flag == inherited)
         {
             continue;
@@ -219,8 +221,9 @@ fn set_debug_info(draft: &mut Draft, goals: &[Goal], rules: &Rules) -> bool {
 /// The user's own spelling, such as `-g3`, where it gives what is wanted.
 fn debug_flag(view: &Invocation, goal: &Goal) -> OsString {
     let wanted = goal.settings.debug;
-    let own =
-        view.debug_flags(goal.side()).rfind(|arg| matches!(arg.role, Role::Debug(flag) if !flag.does_more));
+    let own = view
+        .debug_flags(goal.pass())
+        .rfind(|arg| matches!(arg.role, Role::Debug(flag) if !flag.has_other_effects));
     let fits = |arg: &&Arg| {
         matches!(arg.role, Role::Debug(flag) if flag.info == Some(wanted) && flag.on_spir == flag.info)
             && arg.flag().starts_with(b"-g")
@@ -230,7 +233,7 @@ fn debug_flag(view: &Invocation, goal: &Goal) -> OsString {
         (None, DebugInfo::None) => "-g0".into(),
         (None, DebugInfo::Full) => "-g".into(),
         // SPIR-V targets ignore the usual flag.
-        (None, DebugInfo::Lines) if goal.scope != Scope::Host && view.has_spir_target() => {
+        (None, DebugInfo::Lines) if goal.applies_to != AppliesTo::Host && view.has_spir_target() => {
             "-gline-directives-only".into()
         }
         (None, DebugInfo::Lines) => view.compiler.habits().line_tables.into(),
@@ -240,12 +243,12 @@ fn debug_flag(view: &Invocation, goal: &Goal) -> OsString {
 /// icpx turns range rounding off for a side at `-O0`. On the host, that slows kernels of awkward sizes.
 fn keep_range_rounding(draft: &mut Draft) {
     let view = draft.view();
-    let is_off = |side| view.stated_opt(side) == Some(Opt::O0);
+    let is_off = |pass| view.stated_opt(pass) == Some(Opt::O0);
     if view.compiler.habits().intel
         && view.offload == Some(Offload::Sycl)
-        && view.sides() == Some(Sides::Both)
+        && view.generates() == Some(Generates::Both)
         && !view.has_separate_host()
-        && is_off(Side::Host) != is_off(Side::Device)
+        && is_off(Pass::Host) != is_off(Pass::Device)
         && view.last(Role::RangeRounding).is_none()
     {
         draft.append("-O0 on one side would turn it off, and slow the kernels", ["-fsycl-range-rounding=on"]);

@@ -27,7 +27,7 @@ use crate::arch::Target;
 use crate::chain::Cache;
 use crate::driver::{Compiler, Driver};
 use crate::invocation::arg::{Arg, Role};
-use crate::invocation::{Sides, response};
+use crate::invocation::{Generates, response};
 use crate::policy::{Origin, Policy};
 use crate::text::os_string;
 use draft::Draft;
@@ -70,7 +70,7 @@ impl Plan {
         let original = draft.view();
         let choice = profile::choose(&original, cx);
         let before = Summary::of(&original)?;
-        let is_concerned = original.sides().is_some();
+        let is_concerned = original.generates().is_some();
 
         if is_concerned {
             flags::plan(&mut draft, &choice.rules)?;
@@ -98,7 +98,7 @@ impl Plan {
 /// host-only command of its own.
 fn plan_separate_host(draft: &mut Draft, choice: &Choice) -> Result<()> {
     let view = draft.view();
-    let Some(args) = view.separate_host_args().filter(|_| view.sides() == Some(Sides::Both)) else {
+    let Some(args) = view.separate_host_args().filter(|_| view.generates() == Some(Generates::Both)) else {
         return Ok(());
     };
     let mut host = Draft::host_flags(Compiler::new(Driver::Gcc), args);

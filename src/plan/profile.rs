@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::Context;
 use crate::driver::{Compiler, Driver};
-use crate::invocation::{Invocation, Side};
+use crate::invocation::{Invocation, Pass};
 use crate::policy::{Origin, Override, Rules};
 use crate::settings::{DebugInfo, Opt};
 use crate::text::os_string;
@@ -47,12 +47,12 @@ pub fn choose(view: &Invocation, cx: &Context) -> Choice {
     };
     if let Some(profile) = cx.policy.find(name) {
         choice.profile.clone_from(&profile.name);
-        choice.rules.lay(&profile.rules);
+        choice.rules.merge(&profile.rules);
         for entry in &profile.overrides {
             match view.sources.iter().filter(|source| matches(entry, source.path, cx)).count() {
                 0 => {}
                 all if all == view.sources.len() => {
-                    choice.rules.lay(&entry.rules);
+                    choice.rules.merge(&entry.rules);
                     choice.overrides.push(entry.sources.origin.clone());
                 }
                 _ => choice.partly_matched.push(entry.sources.origin.clone()),
@@ -66,10 +66,10 @@ fn auto(view: &Invocation) -> (&'static str, Why) {
     // Projects that use a separate host compiler put their build type's flags in either place.
     let separate_args = view.separate_host_args().unwrap_or_default();
     let separate = Invocation::new(Compiler::new(Driver::Gcc), &separate_args);
-    let host = view.settings(Side::Host);
-    let stated = separate.stated_opt(Side::Host).or(view.stated_opt(Side::Host));
+    let host = view.settings(Pass::Host);
+    let stated = separate.stated_opt(Pass::Host).or(view.stated_opt(Pass::Host));
     let opt = stated.unwrap_or(host.opt);
-    let full = host.debug.max(separate.settings(Side::Host).debug) == DebugInfo::Full;
+    let full = host.debug.max(separate.settings(Pass::Host).debug) == DebugInfo::Full;
     let offload_compile = view.offload.is_some() && !view.sources.is_empty();
     let (name, reason) = match (full, opt) {
         (true, Opt::O0) => ("debug", "full debug info"),

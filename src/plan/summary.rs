@@ -4,14 +4,14 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::arch::Target;
-use crate::invocation::{Invocation, Job, Offload, Side, Sides};
+use crate::invocation::{Generates, Invocation, Job, Offload, Pass};
 use crate::settings::Settings;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Summary {
     pub job: Job,
     pub offload: Option<Offload>,
-    pub sides: Option<Sides>,
+    pub generates: Option<Generates>,
     pub has_sources: bool,
     pub host: Settings,
     /// What every target gets or, where they differ, what one with no flags of its own would.
@@ -33,16 +33,16 @@ impl Summary {
     pub fn of(view: &Invocation) -> Result<Self> {
         let targets = view.targets()?;
         let chips = targets.iter().cloned().chain(view.backend_chips()).filter(|_| view.has_device());
-        let chips: Vec<_> = chips.map(|chip| (chip.clone(), view.settings(Side::Target(&chip)))).collect();
+        let chips: Vec<_> = chips.map(|chip| (chip.clone(), view.settings(Pass::Target(&chip)))).collect();
         let shared =
             chips.first().map(|first| first.1).filter(|first| chips.iter().all(|chip| chip.1 == *first));
         Ok(Self {
             job: view.job,
             offload: view.offload,
-            sides: view.sides(),
+            generates: view.generates(),
             has_sources: !view.sources.is_empty(),
             host: view.host_settings(),
-            device: view.has_device().then(|| shared.unwrap_or_else(|| view.settings(Side::Device))),
+            device: view.has_device().then(|| shared.unwrap_or_else(|| view.settings(Pass::Device))),
             targets,
             chips,
         })
@@ -58,7 +58,7 @@ impl Summary {
     }
 
     pub fn builds_host(&self) -> bool {
-        matches!(self.sides, Some(Sides::Host | Sides::Both))
+        matches!(self.generates, Some(Generates::HostOnly | Generates::Both))
     }
 
     pub fn generates_device_code(&self) -> bool {

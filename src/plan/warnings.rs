@@ -168,7 +168,7 @@ fn touched_by(edit: &str) -> Vec<&str> {
 }
 
 fn hidden_flags(facts: &Facts) -> Option<String> {
-    facts.after.sides?;
+    facts.after.generates?;
     let rules = &facts.choice.rules;
     let undoes = |arg: &Arg| match arg.role {
         Role::Level(level) => rules.sets_opt() || (level.opt == Opt::O0 && facts.after.device.is_some()),
@@ -186,7 +186,7 @@ fn hidden_flags(facts: &Facts) -> Option<String> {
 }
 
 fn cache_order(facts: &Facts) -> Option<String> {
-    let cache = facts.cx.cache_in_front.filter(|_| facts.after.sides.is_some())?.name();
+    let cache = facts.cx.cache_in_front.filter(|_| facts.after.generates.is_some())?.name();
     Some(format!(
         "{cache} runs in front of splitcc, so it cannot see the policy and can serve stale objects; \
          put splitcc first, as in `splitcc {cache} COMPILER`"

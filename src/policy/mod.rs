@@ -86,7 +86,7 @@ pub struct Rules {
 
 impl Rules {
     /// Takes each key that `over` has.
-    pub fn lay(&mut self, over: &Self) {
+    pub fn merge(&mut self, over: &Self) {
         fn take<T: Clone>(key: &mut Key<T>, over: &Key<T>) {
             if over.is_some() {
                 key.clone_from(over);
@@ -182,11 +182,11 @@ impl Policy {
     /// The built-in policy, then the file, then the requests.
     pub fn new(file: Option<&PolicyFile>, requests: &Requests, warning_ids: &[&str]) -> Result<Self> {
         let mut policy = Self::default();
-        read::lay(&mut policy, DEFAULT, None, warning_ids)?;
+        read::merge(&mut policy, DEFAULT, None, warning_ids)?;
         if let Some(file) = file {
             let path: Rc<Path> = file.path.as_path().into();
             policy.file = Some(path.clone());
-            read::lay(&mut policy, &text::decode(&file.bytes), Some(path), warning_ids)?;
+            read::merge(&mut policy, &text::decode(&file.bytes), Some(path), warning_ids)?;
         }
         policy.check_profile()?;
         if let Some(profile) = &requests.profile {

@@ -13,13 +13,13 @@ use super::{
 };
 use crate::arch::{self, Target};
 use crate::driver::Driver;
-use crate::invocation::arg::{Arg, Carrier, Role, Scope};
+use crate::invocation::arg::{AppliesTo, Arg, Carrier, Role};
 use crate::invocation::parse;
 use crate::settings::{DebugInfo, Opt};
 use crate::text::{self, cite, shown};
 
 /// `path` is `None` for the built-in policy.
-pub fn lay(policy: &mut Policy, text: &str, path: Option<Rc<Path>>, warning_ids: &[&str]) -> Result<()> {
+pub fn merge(policy: &mut Policy, text: &str, path: Option<Rc<Path>>, warning_ids: &[&str]) -> Result<()> {
     let document = Document::new(text, path);
     let table = DeTable::parse(text).map_err(|error| {
         let at = error.span().map_or(0, |span| span.start);
@@ -90,9 +90,9 @@ fn rules<'a>(rules: &mut Rules, table: Value<'a>, extra: &str) -> Result<Option<
     let mut found = None;
     for (key, value) in table.table("device = { opt = \"2\" }")? {
         match key.as_str() {
-            "host" => side(&mut rules.host, value, Scope::Host)?,
-            "device" => side(&mut rules.device, value, Scope::Device)?,
-            "flags" => rules.flags = Some(flags(value, &Scope::Both)?),
+            "host" => side(&mut rules.host, value, AppliesTo::Host)?,
+            "device" => side(&mut rules.device, value, AppliesTo::Device)?,
+            "flags" => rules.flags = Some(flags(value, &AppliesTo::Both)?),
             "remove" => rules.remove = Some(patterns(value, FlagPattern::new)?),
             "host-only" => rules.host_only = Some(patterns(value, FlagPattern::new)?),
             _ if key == extra => found = Some(value),
@@ -102,7 +102,7 @@ fn rules<'a>(rules: &mut Rules, table: Value<'a>, extra: &str) -> Result<Option<
     Ok(found)
 }
 
-fn side(side: &mut SideRules, table: Value, scope: Scope) -> Result<()> {
+fn side(side: &mut SideRules, table: Value, applies_to: AppliesTo) -> Result<()> {
     for (key, value) in table.table("opt = \"2\", debug = \"lines\"")? {
         match key.as_str() {
             "opt" => {
@@ -122,7 +122,7 @@ fn side(side: &mut SideRules, table: Value, scope: Scope) -> Result<()> {
                 ])?;
                 side.debug = Some(value.sourced(debug));
             }
-            "flags" => side.flags = Some(flags(value, &scope)?),
+            "flags" => side.flags = Some(flags(value, &applies_to)?),
             _ => return Err(value.unknown_key(&["opt", "debug", "flags"])),
         }
     }
@@ -151,7 +151,7 @@ fn flag_words(value: Value) -> Result<Vec<String>> {
     Ok(words)
 }
 
-fn flags(value: Value, scope: &Scope) -> Result<Sourced<Vec<Arg>>> {
+fn flags(value: Value, applies_to: &AppliesTo) -> Result<Sourced<Vec<Arg>>> {
     let mut words = flag_words(value)?;
     words.retain(|word| !word.is_empty());
     let args = parse::parse_flags(words, Driver::Clang.habits());
@@ -160,7 +160,8 @@ fn flags(value: Value, scope: &Scope) -> Result<Sourced<Vec<Arg>>> {
             Role::Level(_) => "sets a level; use `opt` for that",
             // -g3 and the like choose a kind of full debug info.
             Role::Debug(flag)
-                if flag.does_more || (*scope == Scope::Host && flag.info == Some(DebugInfo::Full)) =>
+                if flag.has_other_effects
+                    || (*applies_to == AppliesTo::Host && flag.info == Some(DebugInfo::Full)) =>
             {
                 ""
             }
@@ -171,7 +172,7 @@ fn flags(value: Value, scope: &Scope) -> Result<Sourced<Vec<Arg>>> {
                 "is not a flag that can be added to every command; remove it"
             }
             _ if arg.flag().starts_with(b"@") => "is a response file; write its flags here",
-            _ if *scope != Scope::Both
+            _ if *applies_to != AppliesTo::Both
                 && (arg.carrier != Carrier::None || parse::as_one_word(arg).is_none()) =>
             {
                 "cannot go to one side, as compilers take a single word there; put it in the profile's `flags`"

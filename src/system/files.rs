@@ -27,7 +27,7 @@ pub fn response_file(path: &Path, read_pipes: bool) -> Result<Option<Contents>> 
         Err(_) => return Ok(None),
     };
     let bytes = read_bounded(File::open(path)?, about.len(), response::MAX_BYTES)?;
-    Ok(Some(Contents { bytes, used_up: !about.is_file() }))
+    Ok(Some(Contents { bytes, is_pipe: !about.is_file() }))
 }
 
 /// Maps a regular file, so that its size costs no heap.

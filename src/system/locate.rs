@@ -8,7 +8,7 @@ use super::{unix, var};
 use crate::chain::{self, Cache};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Kind {
+enum Found {
     Program,
     Splitcc,
     /// A link to a cache, which will look for the next program of the link's name.
@@ -20,7 +20,7 @@ pub struct Route {
     /// `None` if there is no such program.
     pub program: Option<PathBuf>,
     /// The name led to splitcc first, so it cannot be handed on as it is.
-    pub is_diverted: bool,
+    pub led_to_splitcc: bool,
     /// The cache that hides behind the name.
     pub cache: Option<Cache>,
     /// The cache's own path, where it must be told the compiler lest it find splitcc again.
@@ -30,29 +30,29 @@ pub struct Route {
 /// `is_linked` says that splitcc was itself started under this name.
 pub fn compiler(name: &OsStr, is_linked: bool) -> Route {
     let first = if is_linked { None } else { program(name) };
-    let kind = first.as_deref().map_or(if is_linked { Kind::Splitcc } else { Kind::Program }, kind_by_name);
-    if kind == Kind::Program {
+    let kind = first.as_deref().map_or(if is_linked { Found::Splitcc } else { Found::Program }, kind_by_name);
+    if kind == Found::Program {
         return Route { program: first, ..Route::default() };
     }
 
-    let all: Vec<(PathBuf, Kind)> = runnable(Path::new(name).file_name().unwrap_or(name))
+    let all: Vec<(PathBuf, Found)> = runnable(Path::new(name).file_name().unwrap_or(name))
         .map(|path| (path.clone(), kind_of(&path)))
         .collect();
     // Going on from splitcc's place on PATH keeps wrappers that do the same from passing a command
     // back and forth.
-    let own_place = all.iter().position(|entry| entry.1 == Kind::Splitcc);
-    let (before, after) = all.split_at(own_place.filter(|_| kind == Kind::Splitcc).unwrap_or(0));
-    let others = || after.iter().chain(before).filter(|entry| entry.1 != Kind::Splitcc).cloned();
-    let next = if kind == Kind::Splitcc { others().next() } else { first.map(|path| (path, kind)) };
+    let own_place = all.iter().position(|entry| entry.1 == Found::Splitcc);
+    let (before, after) = all.split_at(own_place.filter(|_| kind == Found::Splitcc).unwrap_or(0));
+    let others = || after.iter().chain(before).filter(|entry| entry.1 != Found::Splitcc).cloned();
+    let next = if kind == Found::Splitcc { others().next() } else { first.map(|path| (path, kind)) };
 
-    let mut route = Route { is_diverted: kind == Kind::Splitcc, ..Route::default() };
+    let mut route = Route { led_to_splitcc: kind == Found::Splitcc, ..Route::default() };
     match next {
-        Some((link, Kind::Cache(cache))) => {
+        Some((link, Found::Cache(cache))) => {
             route.cache = Some(cache);
             if own_place.is_some() {
                 route.explicit_cache = hard_linked_ccache(&link).or_else(|| link.canonicalize().ok());
-                route.program = others().find(|entry| entry.1 == Kind::Program).map(|entry| entry.0);
-                route.is_diverted = true;
+                route.program = others().find(|entry| entry.1 == Found::Program).map(|entry| entry.0);
+                route.led_to_splitcc = true;
             } else {
                 route.program = Some(link);
             }
@@ -90,28 +90,28 @@ pub fn is_runnable(path: &Path) -> bool {
 }
 
 pub fn is_splitcc(path: &Path) -> bool {
-    kind_of(path) == Kind::Splitcc
+    kind_of(path) == Found::Splitcc
 }
 
-fn kind_of(path: &Path) -> Kind {
+fn kind_of(path: &Path) -> Found {
     match kind_by_name(path) {
-        Kind::Program if is_this_program(path) => Kind::Splitcc,
+        Found::Program if is_this_program(path) => Found::Splitcc,
         kind => kind,
     }
 }
 
 /// This is enough for a compiler that was named: a copy of splitcc under that name would only run as a
 /// link does, and rewrite a second time.
-fn kind_by_name(path: &Path) -> Kind {
+fn kind_by_name(path: &Path) -> Found {
     const MOST_LINKS: usize = 40;
     let follow = |path: &PathBuf| Some(path.parent()?.join(fs::read_link(path).ok()?));
     let end =
         std::iter::successors(Some(path.to_owned()), follow).take(MOST_LINKS).last().unwrap_or_default();
     match Cache::from_program(end.as_os_str()) {
-        Some(cache) if Cache::from_program(path.as_os_str()).is_none() => Kind::Cache(cache),
-        _ if chain::is_splitcc(end.as_os_str()) => Kind::Splitcc,
-        None if hard_linked_ccache(&end).is_some() => Kind::Cache(Cache::Ccache),
-        _ => Kind::Program,
+        Some(cache) if Cache::from_program(path.as_os_str()).is_none() => Found::Cache(cache),
+        _ if chain::is_splitcc(end.as_os_str()) => Found::Splitcc,
+        None if hard_linked_ccache(&end).is_some() => Found::Cache(Cache::Ccache),
+        _ => Found::Program,
     }
 }
 

@@ -22,7 +22,7 @@ use report::Report;
 pub fn run(path: &Path, options: &Options, as_json: bool) -> Result<u8> {
     let database = database::read(path)?;
     let mut all_options = database.module_options.clone();
-    all_options.lay(options.clone());
+    all_options.merge(options.clone());
     // Paths given to audit start where audit runs, and not in each entry's directory.
     for name in [Name::Policy, Name::SourceDir] {
         if let Some(path) = discover::setting(&all_options, name) {
@@ -77,7 +77,7 @@ impl Auditor<'_> {
             .filter(|_| words.get(1).is_some_and(|word| chain::is_splitcc(word)));
         // An entry that already runs through splitcc keeps its options, below those given to audit.
         let mut chain = Chain::new(Options::default(), words)?;
-        chain.options.lay(self.options.clone());
+        chain.options.merge(self.options.clone());
 
         let key = (self.database.folder.join(&entry.directory), chain.options.clone());
         let (folder, policy) = self.policies.entry(key).or_insert_with_key(|(folder, options)| {

@@ -43,7 +43,7 @@ impl<'a> Report<'a> {
         if !prepared.missing.is_empty() {
             self.incomplete.push(file);
         }
-        let Some(plan) = prepared.plan.as_ref().filter(|plan| plan.after.sides.is_some()) else {
+        let Some(plan) = prepared.plan.as_ref().filter(|plan| plan.after.generates.is_some()) else {
             return self.untouched.push(file);
         };
         let (mut before, mut after) = (plan.before.outline(), plan.after.outline());
