@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Result, bail};
 
 use crate::options::{Name, Options};
-use crate::text::{self, cite};
+use crate::text::{self, cite, file_name};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Cache {
@@ -29,10 +29,6 @@ impl Cache {
 
 /// Programs besides the caches that take a compiler command as their arguments.
 const LAUNCHERS: [&str; 3] = ["distcc", "icecc", "buildcache"];
-
-pub fn file_name(program: &OsStr) -> &str {
-    Path::new(program).file_name().and_then(OsStr::to_str).unwrap_or_default()
-}
 
 pub fn is_splitcc(program: &OsStr) -> bool {
     let name = file_name(program);

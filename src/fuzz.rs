@@ -8,16 +8,15 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 
 use crate::arch::{Target, amd};
+use crate::argument::{Role, response};
 use crate::chain::{Cache, Chain};
-use crate::invocation::arg::Role;
-use crate::invocation::response;
 use crate::options::Options;
+use crate::os::os_string;
 use crate::plan::apply::Piece;
 use crate::plan::{Context, Machine, Plan};
 use crate::policy::{Policy, PolicyFile, Requests};
 use crate::prepare::Prepared;
 use crate::settings::Opt;
-use crate::text::os_string;
 use crate::{binary, lint};
 
 pub(crate) const COMPILERS: [&str; 7] = ["clang++", "clang++-15", "hipcc", "icpx", "dpcpp", "g++", "mpicxx"];

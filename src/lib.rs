@@ -2,6 +2,7 @@
 //! stable Rust interface: use the command line. `docs/architecture.md` is the map.
 
 mod arch;
+mod argument;
 mod binary;
 mod chain;
 mod cli;
@@ -12,12 +13,14 @@ pub mod fuzz;
 mod invocation;
 mod lint;
 mod options;
+mod os;
 mod plan;
 mod policy;
 mod prepare;
 mod settings;
 mod system;
 mod text;
+mod variables;
 
 use std::ffi::{c_char, c_int};
 
@@ -28,5 +31,5 @@ use std::ffi::{c_char, c_int};
 #[doc(hidden)]
 pub unsafe fn run(argc: c_int, argv: *const *const c_char) -> c_int {
     // SAFETY: the caller's promise is the same.
-    cli::main(unsafe { system::unix::arguments(argc, argv) }).into()
+    cli::main(unsafe { os::arguments(argc, argv) }).into()
 }

@@ -6,7 +6,7 @@ use std::ffi::{OsStr, OsString};
 
 use anyhow::{Context, Result, bail};
 
-use crate::text::os_string;
+use crate::os::os_string;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Name {

@@ -4,7 +4,10 @@ use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::fmt::Display;
 
-pub use crate::system::unix::os_string;
+/// A path's last part, or nothing if that is not UTF-8.
+pub fn file_name(path: &OsStr) -> &str {
+    std::path::Path::new(path).file_name().and_then(OsStr::to_str).unwrap_or_default()
+}
 
 /// Decodes a text file: UTF-8, or whatever its byte-order mark says.
 pub fn decode(bytes: &[u8]) -> Cow<'_, str> {

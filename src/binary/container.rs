@@ -8,7 +8,7 @@ use object::{Object, ObjectSection, ObjectSegment, SectionKind};
 
 use super::bundle::{self, Budget};
 use super::{Contents, Image, image, number, offloading};
-use crate::text::os_string;
+use crate::os::os_string;
 
 /// Calls back with the bytes of a thin archive's member, given its path.
 pub type Opener<'a> = &'a dyn Fn(&Path, &mut dyn FnMut(&[u8]) -> Result<()>) -> Result<()>;

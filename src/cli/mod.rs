@@ -29,7 +29,7 @@ pub fn main(argv: Vec<OsString>) -> u8 {
 
 fn dispatch(mut argv: Vec<OsString>) -> Result<u8> {
     let own_name = if argv.is_empty() { OsString::new() } else { argv.remove(0) };
-    let linked_name = chain::file_name(&own_name);
+    let linked_name = crate::text::file_name(&own_name);
     if !linked_name.is_empty() && !chain::is_splitcc(&own_name) {
         let chain = Chain {
             options: Options::default(),

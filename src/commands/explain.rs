@@ -9,8 +9,8 @@ use super::launch::Launch;
 use super::output::{self, BAD, BOLD, DIM, GOOD, NOTICE, PLAIN, Table, paint, target_list};
 use super::verify::{self, Verdict};
 use super::{FOUND, OK};
+use crate::argument::{Generates, Job};
 use crate::chain::Chain;
-use crate::invocation::{Generates, Job};
 use crate::plan::apply::Piece;
 use crate::plan::{Action, Plan, Step, Summary};
 use crate::policy::{Key, SideRules};
@@ -65,7 +65,7 @@ fn to_json(launch: &Launch, verdict: Option<&Verdict>) -> Value {
         "command": words.map(|word| word.to_string_lossy().into_owned()).collect::<Vec<_>>(),
         "policy": launch.policy.as_ref().and_then(|policy| policy.file.as_ref()).map(|path| path.to_string_lossy()),
         "profile": plan.map(|plan| &plan.choice.profile),
-        "driver": plan.map(|plan| plan.compiler.habits().name),
+        "driver": plan.map(|plan| plan.compiler.driver.name()),
         "job": plan.map(|plan| plan.after.job),
         "offload": plan.and_then(|plan| plan.after.offload),
         "host": plan.map(|plan| plan.after.host),
@@ -92,7 +92,7 @@ fn to_text(launch: &Launch, verdict: Option<&Verdict>) -> Result<String> {
         (Some(plan), Some(policy)) => {
             let mut head = Table::default();
             let mut row = |name: &str, value: String| head.row([(BOLD, name.to_owned()), (PLAIN, value)]);
-            row("job", format!("{}, by {}", describe(&plan.after), plan.compiler.habits().name));
+            row("job", format!("{}, by {}", describe(&plan.after), plan.compiler.driver.name()));
             row(
                 "policy",
                 policy.file.as_ref().map_or("built-in".to_owned(), |path| path.display().to_string()),

@@ -8,8 +8,9 @@ use serde::Serialize;
 use super::output::{self, BAD, BOLD, GOOD, NOTICE, PLAIN, Table, paint, some_of};
 use crate::arch::{self, AmdTarget, Target};
 use crate::binary::{self, Contents, Image, UnitGroup, coverage};
-use crate::system::progress::Progress;
-use crate::system::{files, gpus, unix};
+use crate::commands::progress::Progress;
+use crate::os;
+use crate::system::{files, gpus};
 use crate::text::{count, list};
 
 #[derive(Default, Serialize)]
@@ -88,7 +89,7 @@ fn read(path: &Path, progress: &mut Progress) -> Result<Contents> {
     let mut passed = 0;
     binary::read(&map, &open, &mut |bytes| {
         if (passed + bytes) / RELEASE_EVERY != passed / RELEASE_EVERY {
-            unix::release_pages(&map);
+            os::release_pages(&map);
         }
         passed += bytes;
         progress.show(|| format!("{}: {} read", path.display(), size(passed as u64)));

@@ -7,14 +7,15 @@ use std::{error, fmt};
 
 use anyhow::{Context as _, Result};
 
+use crate::argument::response;
 use crate::chain::{Cache, Chain};
-use crate::invocation::response;
+use crate::os;
 use crate::plan::Context;
 use crate::plan::apply::Piece;
 use crate::policy::Policy;
 use crate::prepare::Prepared;
 use crate::system::locate::{self, Route};
-use crate::system::{self, ThisMachine, discover, unix};
+use crate::system::{self, ThisMachine, discover};
 use crate::text;
 
 pub struct Launch {
@@ -47,7 +48,7 @@ impl Launch {
             None => Prepared::UNTOUCHED,
             Some(policy) => {
                 let cache_in_front =
-                    unix::parent_program().and_then(|parent| Cache::from_program(parent.as_os_str()));
+                    os::parent_program().and_then(|parent| Cache::from_program(parent.as_os_str()));
                 let cache = chain.cache().or(route.cache);
                 Prepared::new(
                     &chain,
@@ -124,8 +125,8 @@ impl Launch {
             words.push(match piece {
                 Piece::Word(word) => word,
                 Piece::File(inside) => {
-                    let path = unix::nameless_file(&response::join(inside))
-                        .context("cannot write a response file")?;
+                    let path =
+                        os::nameless_file(&response::join(inside)).context("cannot write a response file")?;
                     format!("@{}", path.display()).into()
                 }
             });

@@ -7,9 +7,9 @@ use anyhow::{Context, Result, ensure};
 use super::output::{self, BOLD, NOTICE, paint};
 use super::{OK, report, say};
 use crate::arch::{Target, amd};
+use crate::commands::progress::Progress;
 use crate::lint::{self, Finding, Generic};
 use crate::options::Options;
-use crate::system::progress::Progress;
 use crate::system::{self, discover, files};
 use crate::text::{self, count, list};
 

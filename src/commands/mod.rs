@@ -7,6 +7,7 @@ pub mod inspect;
 pub mod launch;
 pub mod lint;
 mod output;
+mod progress;
 pub mod run;
 pub mod setup;
 mod verify;

@@ -6,12 +6,13 @@ use anyhow::Result;
 
 use super::launch::Launch;
 use super::{BAD_INPUT, OK, say};
+use crate::argument::CCACHE_SKIP;
 use crate::chain::Chain;
-use crate::invocation::arg::CCACHE_SKIP;
 use crate::options::Name;
+use crate::os;
 use crate::plan::apply::Piece;
 use crate::policy::Severity;
-use crate::system::{self, unix};
+use crate::system::{self};
 
 pub fn run(chain: Chain, is_linked: bool) -> Result<u8> {
     let launch = Launch::new(chain, is_linked)?;
@@ -29,14 +30,14 @@ pub fn run(chain: Chain, is_linked: bool) -> Result<u8> {
     }
 
     let mut ready = launch.ready(&launch.chain.launchers, launch.pieces())?;
-    let mut error = unix::exec(&ready.program, &ready.words);
+    let mut error = os::exec(&ready.program, &ready.words);
     if error.kind() == ErrorKind::ArgumentListTooLong && launch.prepared.plan.is_some() {
         // The command was at the system's limit before splitcc added to it.
         let words =
             launch.pieces().into_iter().flat_map(Piece::into_words).filter(|word| word != CCACHE_SKIP);
         let launchers = if launch.chain.cache().is_some() { &[][..] } else { &launch.chain.launchers };
         ready = launch.ready(launchers, vec![Piece::File(words.collect())])?;
-        error = unix::exec(&ready.program, &ready.words);
+        error = os::exec(&ready.program, &ready.words);
     }
     Err(ready.failed(error).into())
 }

@@ -11,7 +11,8 @@ use super::{OK, output};
 use crate::chain;
 use crate::driver::{self, Identity};
 use crate::options::Options;
-use crate::system::{self, discover, locate, unix};
+use crate::os;
+use crate::system::{self, discover, locate};
 use crate::text::{count, list, shown};
 
 const MODULE: &str = include_str!("../../config/splitcc.cmake");
@@ -64,7 +65,7 @@ fn compiler_names() -> Result<BTreeSet<String>> {
     let mut names: BTreeSet<String> = policy.compiler_names().map(str::to_owned).collect();
     for entry in locate::path_folders().iter().flat_map(fs::read_dir).flatten().flatten() {
         let path = entry.path();
-        let name = chain::file_name(path.as_os_str());
+        let name = crate::text::file_name(path.as_os_str());
         // hipcc starts hipcc.pl or hipcc.bin itself.
         let is_compiler = matches!(driver::identify(name), Identity::Known(_) | Identity::SystemCompiler)
             && !name.starts_with("hipcc.");
@@ -83,7 +84,7 @@ fn write_link(link: &Path, program: &Path) -> Result<bool> {
         _ if fs::symlink_metadata(link).is_ok() => return Ok(false),
         _ => {}
     }
-    unix::symlink(program, link)?;
+    os::symlink(program, link)?;
     Ok(true)
 }
 
@@ -106,7 +107,7 @@ fn write_module(path: &Path, program: &Path) -> Result<bool> {
         }
     }
     let mut file = tempfile::Builder::new()
-        .permissions(unix::ordinary_permissions())
+        .permissions(os::ordinary_permissions())
         .tempfile_in(path.parent().unwrap_or(path))?;
     file.write_all(&text)?;
     file.persist(path)?;

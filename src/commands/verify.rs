@@ -8,10 +8,10 @@ use serde::Serialize;
 use super::launch::Launch;
 use super::output::{BAD, GOOD, paint};
 use crate::arch::Target;
+use crate::argument::{CCACHE_SKIP, Job};
 use crate::chain::Cache;
-use crate::invocation::arg::CCACHE_SKIP;
-use crate::invocation::jobs::{self, DriverJob, Stage};
-use crate::invocation::{Job, Offload};
+use crate::invocation::Offload;
+use crate::invocation::listing::{self, DriverJob, Stage};
 use crate::plan::Summary;
 use crate::plan::apply::Piece;
 use crate::settings::Opt;
@@ -68,7 +68,7 @@ pub fn verify(launch: &Launch) -> Result<Verdict> {
             listing.lines().last().unwrap_or_default()
         ));
     }
-    let jobs = jobs::read(&listing);
+    let jobs = listing::read(&listing);
     if disagreements.is_empty() {
         disagreements = compare(intended, &jobs);
     }

@@ -1,9 +1,9 @@
 //! The level and debug info that each side ends up with, by each driver's own rules.
 
-use super::arg::{AppliesTo, Arg, Carrier, Role, Switch};
-use super::{Invocation, Offload, parse, response};
+use super::{Invocation, Offload, parse};
 use crate::arch::Target;
-use crate::driver::{Compiler, DefaultLevel, Driver};
+use crate::argument::{AppliesTo, Arg, Carrier, Role, Switch, response};
+use crate::driver::{AddedLevel, Compiler, GCC};
 use crate::settings::{DebugInfo, Opt, Settings};
 
 #[derive(Clone, Copy, Debug)]
@@ -33,7 +33,7 @@ impl<'a> Invocation<'a> {
     /// What the host gets, even where another compiler builds it.
     pub fn host_settings(&self) -> Settings {
         match self.separate_host_args() {
-            Some(args) => Invocation::new(Compiler::new(Driver::Gcc), &args).settings(Pass::Host),
+            Some(args) => Invocation::new(Compiler::new(GCC), &args).settings(Pass::Host),
             None => self.settings(Pass::Host),
         }
     }
@@ -42,7 +42,7 @@ impl<'a> Invocation<'a> {
     pub fn separate_host_args(&self) -> Option<Vec<Arg>> {
         self.has_separate_host().then(|| {
             let text = self.last(Role::HostCompilerOptions).map_or(&[][..], Arg::value);
-            parse::parse_flags(response::split(text, false), Driver::Gcc.habits())
+            parse::parse_flags(response::split(text, false), GCC)
         })
     }
 
@@ -66,37 +66,28 @@ impl<'a> Invocation<'a> {
         }
     }
 
-    /// Whether icpx adds its `-O2` at the end.
-    fn appends_own_level(&self) -> bool {
-        let plain = |arg: &&Arg| arg.carrier == Carrier::None;
-        self.compiler.habits().default_level == DefaultLevel::UnlessDebugging
-            && !self
-                .known
-                .iter()
-                .copied()
-                .filter(plain)
-                .any(|arg| matches!(arg.role, Role::Level(_) | Role::Debug(_)))
-    }
-
     fn opt(&self, pass: Pass) -> Opt {
         let is_device = !matches!(pass, Pass::Host);
         if is_device && self.follows_host() {
             return self.opt(Pass::Host);
         }
-        let is_overridden = self.appends_own_level() && !self.level_flags(pass).any(Arg::is_direct);
-        self.stated_opt(pass).filter(|_| !is_overridden).unwrap_or_else(|| {
-            match self.compiler.habits().default_level {
-                DefaultLevel::UnlessAnyWordLooksLikeOne if !self.shows_level_like_word => Opt::O3,
-                DefaultLevel::UnlessDebugging if self.appends_own_level() => Opt::O2,
-                DefaultLevel::UnlessDebugging => {
-                    let sycl_device = is_device && self.offload == Some(Offload::Sycl);
-                    if sycl_device && self.debug(pass) == DebugInfo::None { Opt::O2 } else { Opt::O0 }
-                }
-                // The device linker's own default.
-                _ if is_device && self.sources.is_empty() => Opt::O2,
-                _ => Opt::O0,
-            }
-        })
+        match (self.added_level, self.stated_opt(pass)) {
+            (Some(AddedLevel::Last(added)), _) if !self.level_flags(pass).any(Arg::is_direct) => added,
+            (_, Some(stated)) => stated,
+            (Some(AddedLevel::First(added) | AddedLevel::Last(added)), None) => added,
+            (None, None) if is_device => self.default_device_opt(pass),
+            (None, None) => Opt::O0,
+        }
+    }
+
+    fn default_device_opt(&self, pass: Pass) -> Opt {
+        let has_debug_info = || self.debug(pass) != DebugInfo::None;
+        let sycl_level = match self.offload {
+            Some(Offload::Sycl) => self.compiler.driver.default_sycl_level(has_debug_info()),
+            _ => None,
+        };
+        // A link with no sources is left to the device linker's own default.
+        sycl_level.unwrap_or(if self.sources.is_empty() { Opt::O2 } else { Opt::O0 })
     }
 
     fn debug(&self, pass: Pass) -> DebugInfo {

@@ -1,13 +1,10 @@
 //! What a compiler command means: its job, its language, each side's settings and its targets.
 
-pub mod arg;
 mod guess;
-pub mod jobs;
 mod levels;
+pub mod listing;
 pub mod parse;
-pub mod response;
 pub mod source;
-mod table;
 pub mod targets;
 
 use std::fmt;
@@ -17,21 +14,9 @@ use serde::Serialize;
 pub use guess::guess_compiler;
 pub use levels::Pass;
 
-use crate::driver::Compiler;
-use arg::{Arg, Role, Switch, Word};
+use crate::argument::{Arg, Generates, Job, Role, Switch};
+use crate::driver::{AddedLevel, Compiler};
 use source::{Language, Source};
-
-/// How far a command goes. Where flags ask for several, the earliest wins.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Job {
-    /// It builds nothing, or nothing that splitcc understands.
-    Query,
-    Preprocess,
-    Compile,
-    /// A link, after compiling any sources.
-    Link,
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -53,21 +38,12 @@ impl fmt::Display for Offload {
     }
 }
 
-/// The sides that a command generates code for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Generates {
-    HostOnly,
-    DeviceOnly,
-    Both,
-}
-
 /// A reading of a list of arguments. It is cheap, so the planner takes a new one after each edit.
 pub struct Invocation<'a> {
     pub compiler: Compiler,
     /// The arguments that mean something to splitcc, inputs aside.
     known: Vec<&'a Arg>,
-    /// hipcc can see a word that starts with `-O`.
-    shows_level_like_word: bool,
+    added_level: Option<AddedLevel>,
     pub sources: Vec<Source<'a>>,
     pub job: Job,
     pub offload: Option<Offload>,
@@ -75,23 +51,17 @@ pub struct Invocation<'a> {
 
 impl<'a> Invocation<'a> {
     pub fn new(compiler: Compiler, args: impl IntoIterator<Item = &'a Arg>) -> Self {
-        let mut known = Vec::with_capacity(32);
-        let mut shows_level_like_word = false;
-        let is_scripted = compiler.habits().scripted;
-        for arg in args {
-            let looks_like_level = |word: &Word| word.file.is_none() && word.bytes().starts_with(b"-O");
-            shows_level_like_word |=
-                is_scripted && arg.role != Role::Output && arg.words.iter().any(looks_like_level);
-            match arg.role {
-                Role::Other => {}
-                Role::Define | Role::Undefine if !arg.value().starts_with(b"NDEBUG") => {}
-                _ => known.push(arg),
-            }
-        }
+        let mut known: Vec<&Arg> = args.into_iter().collect();
+        let added_level = compiler.driver.added_level(&known);
+        known.retain(|arg| match arg.role {
+            Role::Other => false,
+            Role::Define | Role::Undefine => arg.value().starts_with(b"NDEBUG"),
+            _ => true,
+        });
         let sources = source::sources(&compiler, &known);
         let job = job(&known, &sources);
         known.retain(|arg| !matches!(arg.role, Role::Input | Role::LinkerInput));
-        let mut invocation = Self { compiler, known, shows_level_like_word, sources, job, offload: None };
+        let mut invocation = Self { compiler, known, added_level, sources, job, offload: None };
         invocation.offload = invocation.find_offload();
         invocation
     }
@@ -121,19 +91,22 @@ impl<'a> Invocation<'a> {
     }
 
     fn find_offload(&self) -> Option<Offload> {
-        let habits = self.compiler.habits();
-        if !habits.clang_based || self.job == Job::Query || (self.sources.is_empty() && self.job != Job::Link)
+        let driver = self.compiler.driver;
+        if !driver.takes_clang_options()
+            || self.job == Job::Query
+            || (self.sources.is_empty() && self.job != Job::Link)
         {
             return None;
         }
-        let names_chips = self.all(Role::Arch).any(|arg| !self.hipcc_takes(arg));
+        let names_chips = self.all(Role::Arch).any(|arg| !driver.intercepts(arg));
         let names_devices = names_chips || self.last(Role::OffloadTriples).is_some();
-        let links_hip = habits.scripted || self.is_on(Switch::HipLink) || self.is_on(Switch::NewDriver);
+        let links_hip =
+            driver.implies_hip_link() || self.is_on(Switch::HipLink) || self.is_on(Switch::NewDriver);
         if self.has_source(Language::Hip) {
             Some(Offload::Hip)
         } else if self.has_source(Language::Cuda) {
             Some(Offload::Cuda)
-        } else if self.switch(Switch::Sycl).unwrap_or(self.compiler.implies_sycl) {
+        } else if self.switch(Switch::Sycl).unwrap_or(driver.implies_sycl()) {
             Some(Offload::Sycl)
         } else if self.links_rdc() && links_hip {
             let nvidia = self.all(Role::Arch).any(|arg| arg.value().starts_with(b"sm_"));
@@ -176,7 +149,7 @@ impl<'a> Invocation<'a> {
             Some(Offload::Hip | Offload::Cuda) => self.links_rdc() && self.is_on(Switch::NewDriver),
             Some(Offload::Sycl) | None => false,
         };
-        wrapped && !self.compiler.habits().intel
+        wrapped && self.compiler.driver.links_devices_at_host_level()
     }
 
     pub fn writes_dependencies(&self) -> bool {

@@ -3,17 +3,17 @@
 use std::ffi::OsString;
 use std::iter::Peekable;
 
-use super::arg::{AppliesTo, Arg, CCACHE_SKIP, Carrier, DebugFlag, LevelFlag, Role, Word};
 use super::source;
-use super::table::{self, Shape};
-use crate::driver::Habits;
-use crate::settings::{DebugInfo, Opt};
+use crate::argument::table::{self, Shape};
+use crate::argument::{AppliesTo, Arg, CCACHE_SKIP, Carrier, LevelFlag, Role, Word};
+use crate::driver::Driver;
+use crate::settings::Opt;
 
-pub fn parse(words: impl IntoIterator<Item = Word>, habits: &Habits) -> Vec<Arg> {
+pub fn parse(words: impl IntoIterator<Item = Word>, driver: &dyn Driver) -> Vec<Arg> {
     let mut words = words.into_iter().peekable();
     let mut args = Vec::with_capacity(words.size_hint().0 + 16);
     while let Some(first) = words.next() {
-        let arg = read_arg(first, &mut words, habits);
+        let arg = read_arg(first, &mut words, driver);
         let ends_options = arg.role == Role::EndOfOptions;
         args.push(arg);
         if ends_options {
@@ -24,8 +24,8 @@ pub fn parse(words: impl IntoIterator<Item = Word>, habits: &Habits) -> Vec<Arg>
 }
 
 /// [`parse`], for words that are on no command line yet.
-pub fn parse_flags<W: Into<OsString>>(flags: impl IntoIterator<Item = W>, habits: &Habits) -> Vec<Arg> {
-    parse(flags.into_iter().map(Word::new), habits)
+pub fn parse_flags<W: Into<OsString>>(flags: impl IntoIterator<Item = W>, driver: &dyn Driver) -> Vec<Arg> {
+    parse(flags.into_iter().map(Word::new), driver)
 }
 
 /// The one word that says what a flag and its separate value say, if there is one.
@@ -44,7 +44,7 @@ fn plain(word: Word, role: Role) -> Arg {
     Arg { words: vec![word], role, applies_to: AppliesTo::Both, carrier: Carrier::None, value_at: 0 }
 }
 
-fn read_arg(first: Word, rest: &mut Peekable<impl Iterator<Item = Word>>, habits: &Habits) -> Arg {
+fn read_arg(first: Word, rest: &mut Peekable<impl Iterator<Item = Word>>, driver: &dyn Driver) -> Arg {
     let mut arg = plain(first, Role::Incomplete);
     if last(&arg) == CCACHE_SKIP.as_bytes() && !take(&mut arg, rest) {
         return arg;
@@ -52,18 +52,17 @@ fn read_arg(first: Word, rest: &mut Peekable<impl Iterator<Item = Word>>, habits
     if let Some((carrier, applies_to)) = carrier_of(last(&arg)) {
         if take(&mut arg, rest) {
             (arg.carrier, arg.applies_to) = (carrier, applies_to);
-            (arg.role, arg.value_at) = carried_role(&arg, habits);
+            (arg.role, arg.value_at) = carried_role(&arg, driver);
         }
         return arg;
     }
-    if habits.intel && last(&arg) == b"-debug" {
-        let keyword = rest.next_if(|word| intel_debug(word.bytes()).is_some());
-        let flag = keyword.as_ref().and_then(|word| intel_debug(word.bytes()));
-        arg.role = Role::Debug(flag.unwrap_or(table::FULL));
-        arg.words.extend(keyword);
+    if let Some(role) = rest.peek().and_then(|next| driver.role_with_optional_value(last(&arg), next.bytes()))
+    {
+        arg.role = role;
+        arg.words.extend(rest.next());
         return arg;
     }
-    let (role, value_at, values) = classify(last(&arg), habits);
+    let (role, value_at, values) = classify(last(&arg), driver);
     if (0..values).all(|_| take(&mut arg, rest)) {
         arg.role = role;
         arg.value_at = if values == 0 { value_at } else { 0 };
@@ -104,8 +103,8 @@ fn carrier_of(word: &[u8]) -> Option<(Carrier, AppliesTo)> {
 }
 
 /// The role of a carried flag, and where its value starts.
-fn carried_role(arg: &Arg, habits: &Habits) -> (Role, usize) {
-    let (role, value_at, values) = classify(last(arg), habits);
+fn carried_role(arg: &Arg, driver: &dyn Driver) -> (Role, usize) {
+    let (role, value_at, values) = classify(last(arg), driver);
     let carrier = arg.texts().next().unwrap_or_default().as_encoded_bytes();
     let reaches_all_frontends =
         carrier.starts_with(b"-Xopenmp-target") || carrier == b"-Xsycl-target-frontend";
@@ -123,29 +122,22 @@ fn carried_role(arg: &Arg, habits: &Habits) -> (Role, usize) {
 }
 
 /// A word's role, where its joined value starts, and how many words follow it.
-fn classify(word: &[u8], habits: &Habits) -> (Role, usize, u8) {
+fn classify(word: &[u8], driver: &dyn Driver) -> (Role, usize, u8) {
     match word {
         // A response file that is missing stays a word, and the compiler will say so.
         [] | [b'@', ..] => return (Role::Other, 0, 0),
         [b'-', _, ..] => {}
         _ => return (Role::Input, 0, 0),
     }
-    if let Some(opt) = level(word, habits) {
-        return (Role::Level(LevelFlag { opt, has_other_effects: false }), 0, 0);
+    if let Some(role) = driver.own_role(word) {
+        return (role, 0, 0);
     }
-    if habits.intel {
-        if let Some(flag) = word.strip_prefix(b"-debug=").and_then(intel_debug) {
-            return (Role::Debug(flag), 0, 0);
-        }
-        if word == b"-fast" {
-            return (Role::Level(LevelFlag { opt: Opt::O3, has_other_effects: true }), 0, 0);
-        }
+    if let Some(opt) = level(word, driver) {
+        return (Role::Level(LevelFlag { opt, has_other_effects: false }), 0, 0);
     }
     match table::lookup(word) {
         // icpx's -xHost and -xCORE-AVX2 name processors.
         Some((Shape::Joined, Role::Language, at)) if !source::is_language(&word[at..]) => (Role::Other, 0, 0),
-        // GCC's choose a format without turning debug info on.
-        Some(_) if !habits.clang_based && matches!(word, b"-gdwarf32" | b"-gdwarf64") => (Role::Other, 0, 0),
         Some((Shape::Flag | Shape::Joined, role, at)) => (role, at, 0),
         Some((Shape::JoinedOrSeparate, role, _)) => (role, 0, 1),
         Some((Shape::Separate(values), role, _)) => (role, 0, values),
@@ -153,29 +145,9 @@ fn classify(word: &[u8], habits: &Habits) -> (Role, usize, u8) {
     }
 }
 
-fn level(word: &[u8], habits: &Habits) -> Option<Opt> {
+fn level(word: &[u8], driver: &dyn Driver) -> Option<Opt> {
     match word {
-        b"-O" | b"--optimize" => Some(habits.bare_level),
+        b"-O" | b"--optimize" => Some(driver.bare_level()),
         _ => Opt::from_suffix(word.strip_prefix(b"-O").or_else(|| word.strip_prefix(b"--optimize="))?),
     }
-}
-
-/// The keywords of icpx's `-debug`.
-fn intel_debug(keyword: &[u8]) -> Option<DebugFlag> {
-    Some(match keyword {
-        b"all" | b"full" => table::FULL,
-        b"minimal" => DebugFlag { on_spir: Some(DebugInfo::Full), ..table::LINES },
-        // It undoes no earlier -g.
-        b"none" => DebugFlag { info: None, on_spir: None, ..table::NONE },
-        b"extended"
-        | b"parallel"
-        | b"emit-column"
-        | b"emit_column"
-        | b"expr-source-pos"
-        | b"inline-debug-info"
-        | b"pubnames"
-        | b"semantic-stepping"
-        | b"variable-locations" => table::FLAVOUR,
-        _ => return None,
-    })
 }

@@ -1,7 +1,7 @@
-//! The language of each input, by clang's rules and by hipcc's.
+//! The language of each input, from its ending, from `-x`, and from the driver's own rules.
 
-use super::arg::{Arg, Role};
-use crate::driver::Compiler;
+use crate::argument::{Arg, Role, extension};
+use crate::driver::{Compiler, Seen};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Language {
@@ -17,7 +17,7 @@ pub enum Language {
 pub struct Source<'a> {
     pub path: &'a [u8],
     pub language: Language,
-    /// hipcc itself knows that this is HIP.
+    /// The driver can see that this is HIP, without looking inside a response file.
     pub driver_knows_it_is_hip: bool,
 }
 
@@ -38,10 +38,6 @@ pub fn is_language(name: &[u8]) -> bool {
         || matches!(name, b"none" | b"assembler" | b"assembler-with-cpp" | b"ir" | b"cl" | b"f77" | b"f95")
 }
 
-fn extension(path: &[u8]) -> &[u8] {
-    path.iter().rposition(|&byte| byte == b'.').map_or(&[], |dot| &path[dot + 1..])
-}
-
 fn by_extension(path: &[u8]) -> Option<Language> {
     Some(match extension(path) {
         b"hip" | b"hipi" => Language::Hip,
@@ -56,38 +52,22 @@ fn by_extension(path: &[u8]) -> Option<Language> {
     })
 }
 
-/// Whether hipcc, on seeing this word, takes it for a file and acts on its ending.
-pub fn hipcc_acts_on(word: &[u8]) -> bool {
-    match extension(word) {
-        b"a" | b"lo" => true,
-        b"c" | b"cpp" | b"cxx" | b"cc" | b"C" | b"cu" | b"cuh" | b"hip" => !word.starts_with(b"-"),
-        _ => false,
-    }
-}
-
 pub fn sources<'a>(compiler: &Compiler, args: &[&'a Arg]) -> Vec<Source<'a>> {
     let mut sources = Vec::new();
     let mut language: Option<&Arg> = None;
-    // hipcc goes by endings until it sees any -x, and leaves C++ alone after -fopenmp-targets.
-    let mut guessing = compiler.habits().scripted;
-    let mut openmp = false;
+    let mut seen = Seen::default();
     for &arg in args {
         match arg.role {
             Role::Language => {
-                guessing &= !arg.is_visible();
+                seen.language |= arg.is_visible();
                 language = Some(arg).filter(|arg| arg.value() != b"none");
             }
-            Role::OffloadTriples => openmp |= arg.is_visible() && arg.flag().starts_with(b"-fopenmp"),
+            Role::OffloadTriples => {
+                seen.openmp_targets |= arg.is_visible() && arg.flag().starts_with(b"-fopenmp")
+            }
             Role::Input => {
                 let path = arg.value();
-                let guessed = guessing
-                    && arg.is_visible()
-                    && match extension(path) {
-                        b"hip" => true,
-                        b"cu" | b"cuh" => compiler.cxx_as_hip,
-                        b"cpp" | b"cxx" | b"cc" | b"C" => compiler.cxx_as_hip && !openmp,
-                        _ => false,
-                    };
+                let guessed = arg.is_visible() && compiler.driver.takes_for_hip(path, seen);
                 let kind = match language {
                     _ if guessed => Some(Language::Hip),
                     Some(language) => by_language(language.value()),

@@ -2,10 +2,9 @@
 
 use anyhow::{Context, Result};
 
-use super::arg::{Arg, Role, Switch};
-use super::{Invocation, Job, Offload};
+use super::{Invocation, Offload};
 use crate::arch::{self, Target};
-use crate::driver::Habits;
+use crate::argument::{Arg, Job, Role, Switch};
 use crate::text::{cite, shown};
 
 #[derive(Default)]
@@ -18,17 +17,12 @@ pub struct Named {
 }
 
 impl Invocation<'_> {
-    pub fn hipcc_takes(&self, arg: &Arg) -> bool {
-        hipcc_takes(self.compiler.habits(), arg)
-    }
-
-    /// hipcc passes on the targets it took only if it sees a HIP source, or `-fgpu-rdc` on a link.
-    pub fn hipcc_drops_targets(&self) -> bool {
+    /// Whether the driver loses the target flags that it intercepts.
+    pub fn drops_targets(&self) -> bool {
         let sees_rdc_link = self.job == Job::Link && self.all(Role::On(Switch::Rdc)).any(Arg::is_visible);
-        self.compiler.habits().scripted
-            && self.offload.is_some()
-            && !sees_rdc_link
-            && !self.sources.iter().any(|source| source.driver_knows_it_is_hip)
+        let sees_hip_source = self.sources.iter().any(|source| source.driver_knows_it_is_hip);
+        self.offload.is_some()
+            && self.compiler.driver.drops_intercepted_targets(sees_hip_source, sees_rdc_link)
     }
 
     /// Whether the device is something other than the chips that `--offload-arch` names, as with
@@ -84,13 +78,13 @@ impl Invocation<'_> {
         let mut named = Named::default();
         let is_openmp = self.offload == Some(Offload::OpenMp);
         // hipcc moves the targets that it takes to the front.
-        let taken = self.known.iter().filter(|arg| self.hipcc_takes(arg));
+        let taken = self.known.iter().filter(|arg| self.compiler.driver.intercepts(arg));
         let mut passed = Vec::new();
-        for arg in taken.chain(self.known.iter().filter(|arg| !self.hipcc_takes(arg))) {
+        for arg in taken.chain(self.known.iter().filter(|arg| !self.compiler.driver.intercepts(arg))) {
             match arg.role {
                 Role::Arch => {
                     let targets = read(arg, &mut named.misspelt)?;
-                    if !self.hipcc_takes(arg) {
+                    if !self.compiler.driver.intercepts(arg) {
                         arch::extend_unique(&mut passed, targets.iter().cloned())?;
                         // Only hipcc knows the one alias, and clang 22 does not split the other's list.
                         named.misspelt |= arg.flag().starts_with(b"--amdgpu-target=")
@@ -112,8 +106,7 @@ impl Invocation<'_> {
                 _ => {}
             }
         }
-        named.misspelt |=
-            self.hipcc_drops_targets() && named.targets.iter().any(|target| !passed.contains(target));
+        named.misspelt |= self.drops_targets() && named.targets.iter().any(|target| !passed.contains(target));
         Ok(named)
     }
 }
@@ -129,12 +122,4 @@ pub fn read(arg: &Arg, misspelt: &mut bool) -> Result<Vec<Target>> {
     let is_odd = |c: char| c == ';' || c.is_whitespace() || c.is_ascii_uppercase();
     *misspelt |= text.contains(is_odd) || text.split(',').any(|name| name.is_empty() || name == "gfx000");
     arch::parse_list(&text).with_context(|| format!("in the command's {}", cite(&shown(arg.texts()))))
-}
-
-/// Whether hipcc takes this target flag out of the command, to pass it on as it sees fit.
-pub fn hipcc_takes(habits: &Habits, arg: &Arg) -> bool {
-    habits.scripted
-        && arg.role == Role::Arch
-        && arg.is_visible()
-        && !arg.flag().starts_with(b"--cuda-gpu-arch=")
 }

@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 
 use super::{Action, Step};
-use crate::driver::Habits;
-use crate::invocation::arg::{Arg, Carrier, Role};
-use crate::invocation::source;
+use crate::argument::Role;
+use crate::driver::{Driver, Inputs};
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Piece {
@@ -33,16 +32,16 @@ struct Run<'a> {
 }
 
 /// `typed` is the arguments as given, and `pipes` the positions of `@file` words that were pipes.
-pub fn apply(steps: &[Step], typed: &[OsString], pipes: &[usize], habits: &Habits) -> Vec<Piece> {
+pub fn apply(steps: &[Step], typed: &[OsString], pipes: &[usize], driver: &dyn Driver) -> Vec<Piece> {
     if pipes.is_empty() && steps.iter().all(|step| step.edit.is_none()) {
         return typed.iter().cloned().map(Piece::Word).collect();
     }
     let mut is_edited: BTreeMap<usize, bool> = pipes.iter().map(|&file| (file, true)).collect();
-    let is_one_input = steps.iter().filter(|step| step.arg.role == Role::Input).count() == 1;
-    let mut language_is_stated = false;
+    let is_single = steps.iter().filter(|step| step.arg.role == Role::Input).count() == 1;
+    let mut inputs = Inputs { is_single, language_is_stated: false };
     let mut runs: Vec<Run> = Vec::new();
     for step in steps {
-        language_is_stated |= step.arg.role == Role::Language && step.arg.value() != b"none";
+        inputs.language_is_stated |= step.arg.role == Role::Language && step.arg.value() != b"none";
         for word in &step.arg.words {
             if let (Some(file), Some(_)) = (word.file, step.action()) {
                 is_edited.insert(file, true);
@@ -59,17 +58,15 @@ pub fn apply(steps: &[Step], typed: &[OsString], pipes: &[usize], habits: &Habit
             }
             if let Some(run) = runs.last_mut() {
                 run.words.push(&word.text);
-                run.must_hide |= word.file.is_some()
-                    && ((habits.intel && !icpx_passes(word.bytes()))
-                        || (habits.scripted
-                            && !hipcc_passes(&step.arg, word.bytes(), is_one_input, language_is_stated)));
+                run.must_hide |=
+                    word.file.is_some() && !driver.reads_inline_alike(&step.arg, word.bytes(), inputs);
             }
         }
     }
 
     let kept_file = |run: &Run| run.file.filter(|file| !is_edited[file]);
     let spelled_out = runs.iter().filter(|run| kept_file(run).is_none()).flat_map(|run| &run.words);
-    let is_too_long = spelled_out.map(|word| word.len() + 1).sum::<usize>() > habits.longest_inline;
+    let is_too_long = spelled_out.map(|word| word.len() + 1).sum::<usize>() > driver.longest_inline_command();
     let mut pieces = Vec::new();
     for run in &runs {
         let words = run.words.iter().map(|&word| word.clone());
@@ -82,21 +79,4 @@ pub fn apply(steps: &[Step], typed: &[OsString], pipes: &[usize], habits: &Habit
         }
     }
     pieces
-}
-
-/// Whether a word means the same on hipcc's command line as in a response file, which only clang reads.
-fn hipcc_passes(arg: &Arg, word: &[u8], is_one_input: bool, language_is_stated: bool) -> bool {
-    let shell_specials: &[u8] = if arg.role == Role::Output { b"\n\"$`\\" } else { b"\n" };
-    let is_safe_in_shell = !word.is_empty() && !word.iter().any(|byte| shell_specials.contains(byte));
-    let is_plain_level = matches!(arg.role, Role::Level(_)) && arg.carrier == Carrier::None;
-    let agrees_on_language =
-        arg.role == Role::Input && is_one_input && (language_is_stated || word.ends_with(b".hip"));
-    is_safe_in_shell
-        && (is_plain_level || !word.starts_with(b"-O"))
-        && (agrees_on_language || !source::hipcc_acts_on(word))
-}
-
-/// icpx quotes its command line again for clang, and gets some backslashes wrong.
-fn icpx_passes(word: &[u8]) -> bool {
-    !word.contains(&b'\\') && !word.contains(&b'\n')
 }

@@ -5,11 +5,11 @@ use std::path::PathBuf;
 
 use super::Context;
 use super::draft::Draft;
+use crate::argument::{Arg, CCACHE_SKIP, Carrier, Role, Word};
 use crate::chain::Cache;
 use crate::invocation::Invocation;
-use crate::invocation::arg::{Arg, CCACHE_SKIP, Carrier, Role, Word};
+use crate::os::os_string;
 use crate::policy::{Rules, relative};
-use crate::text::os_string;
 
 pub fn plan(draft: &mut Draft, rules: &Rules, cx: &Context) {
     depend_on_policy(draft, cx);
@@ -21,7 +21,10 @@ pub fn plan(draft: &mut Draft, rules: &Rules, cx: &Context) {
 /// Lists the policy in the depfile, so that an edit to it rebuilds.
 fn depend_on_policy(draft: &mut Draft, cx: &Context) {
     // GCC has no such flag, and sccache will not cache a command that has it.
-    if cx.policy.file.is_none() || !draft.compiler.habits().clang_based || cx.cache == Some(Cache::Sccache) {
+    if cx.policy.file.is_none()
+        || !draft.compiler.driver.takes_clang_options()
+        || cx.cache == Some(Cache::Sccache)
+    {
         return;
     }
     let view = draft.view();

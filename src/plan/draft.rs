@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use serde::Serialize;
 
+use crate::argument::{Arg, Role, Word};
 use crate::driver::Compiler;
-use crate::invocation::arg::{Arg, Role, Word};
 use crate::invocation::{Invocation, parse};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -48,7 +48,7 @@ impl Draft {
     }
 
     pub fn host_flags(compiler: Compiler, args: Vec<Arg>) -> Self {
-        Self { implied: parse::parse_flags(["host.cpp"], compiler.habits()), ..Self::new(compiler, args) }
+        Self { implied: parse::parse_flags(["host.cpp"], compiler.driver), ..Self::new(compiler, args) }
     }
 
     /// The arguments that the compiler would get now.
@@ -107,6 +107,6 @@ impl Draft {
 }
 
 fn added(words: impl IntoIterator<Item = Word>, why: &Rc<str>, compiler: Compiler) -> Vec<Step> {
-    let args = parse::parse(words, compiler.habits()).into_iter();
+    let args = parse::parse(words, compiler.driver).into_iter();
     args.map(|arg| Step { arg, edit: Some((Action::Add, why.clone())) }).collect()
 }

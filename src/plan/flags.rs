@@ -5,8 +5,8 @@ use std::ffi::OsString;
 use anyhow::{Result, bail};
 
 use super::draft::Draft;
-use crate::invocation::arg::{AppliesTo, Arg, Carrier, Role, Word};
-use crate::invocation::{Generates, parse};
+use crate::argument::{AppliesTo, Arg, Carrier, Generates, Role, Word};
+use crate::invocation::parse;
 use crate::policy::{FlagPattern, Key, Rules};
 use crate::text::{cite, shown};
 

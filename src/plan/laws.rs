@@ -6,11 +6,11 @@ use std::ffi::OsString;
 use proptest::prelude::*;
 use proptest::sample::select;
 
+use crate::argument::response;
 use crate::chain::Cache;
 use crate::fuzz::tests::seeded;
 use crate::fuzz::{COMPILERS, POLICIES, check_fixed_point, rewrite};
-use crate::invocation::response;
-use crate::text::os_string;
+use crate::os::os_string;
 
 /// Arguments that a policy may touch.
 const CONCERNED: &[&str] = &[

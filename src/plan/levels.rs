@@ -8,11 +8,11 @@ use std::ffi::OsString;
 use super::Choice;
 use super::draft::Draft;
 use crate::arch::Target;
-use crate::invocation::arg::{AppliesTo, Arg, Carrier, Role};
-use crate::invocation::{Generates, Invocation, Job, Offload, Pass};
+use crate::argument::{AppliesTo, Arg, Carrier, Generates, Job, Role};
+use crate::invocation::{Invocation, Offload, Pass};
+use crate::os::os_string;
 use crate::policy::{Rules, SideRules};
 use crate::settings::{DebugInfo, Opt, Settings};
-use crate::text::os_string;
 
 /// One side's goal.
 struct Goal {
@@ -125,7 +125,7 @@ fn set_levels(draft: &mut Draft, goals: &[Goal]) {
     let host = others.iter().find(|goal| goal.applies_to == AppliesTo::Host).map(|goal| goal.settings.opt);
     // With no plain level at all, the host is at -O0 and the link at its own -O2.
     let no_plain_level = link_is_misled(&view, host, opt);
-    let is_scripted = view.compiler.habits().scripted;
+    let is_scripted = view.compiler.driver.acts_on_last_level_word();
     let hipcc_would_drop_inlining = is_scripted
         && view.offload == Some(Offload::Hip)
         && view.job >= Job::Compile
@@ -236,7 +236,7 @@ fn debug_flag(view: &Invocation, goal: &Goal) -> OsString {
         (None, DebugInfo::Lines) if goal.applies_to != AppliesTo::Host && view.has_spir_target() => {
             "-gline-directives-only".into()
         }
-        (None, DebugInfo::Lines) => view.compiler.habits().line_tables.into(),
+        (None, DebugInfo::Lines) => view.compiler.driver.line_tables_flag().into(),
     }
 }
 
@@ -244,7 +244,7 @@ fn debug_flag(view: &Invocation, goal: &Goal) -> OsString {
 fn keep_range_rounding(draft: &mut Draft) {
     let view = draft.view();
     let is_off = |pass| view.stated_opt(pass) == Some(Opt::O0);
-    if view.compiler.habits().intel
+    if view.compiler.driver.turns_off_range_rounding()
         && view.offload == Some(Offload::Sycl)
         && view.generates() == Some(Generates::Both)
         && !view.has_separate_host()

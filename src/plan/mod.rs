@@ -24,12 +24,11 @@ pub use summary::{Outline, Summary};
 pub use warnings::{Warning, ids as warning_ids};
 
 use crate::arch::Target;
+use crate::argument::{Arg, Generates, Role, response};
 use crate::chain::Cache;
-use crate::driver::{Compiler, Driver};
-use crate::invocation::arg::{Arg, Role};
-use crate::invocation::{Generates, response};
+use crate::driver::{Compiler, GCC};
+use crate::os::os_string;
 use crate::policy::{Origin, Policy};
-use crate::text::os_string;
 use draft::Draft;
 
 /// The facts from outside that a plan may ask for. Most plans ask for few.
@@ -101,7 +100,7 @@ fn plan_separate_host(draft: &mut Draft, choice: &Choice) -> Result<()> {
     let Some(args) = view.separate_host_args().filter(|_| view.generates() == Some(Generates::Both)) else {
         return Ok(());
     };
-    let mut host = Draft::host_flags(Compiler::new(Driver::Gcc), args);
+    let mut host = Draft::host_flags(Compiler::new(GCC), args);
     flags::plan(&mut host, &choice.rules)?;
     levels::plan(&mut host, choice);
     if host.is_edited() {

@@ -3,11 +3,11 @@
 use std::path::Path;
 
 use super::Context;
-use crate::driver::{Compiler, Driver};
+use crate::driver::{Compiler, GCC};
 use crate::invocation::{Invocation, Pass};
+use crate::os::os_string;
 use crate::policy::{Origin, Override, Rules};
 use crate::settings::{DebugInfo, Opt};
-use crate::text::os_string;
 
 pub struct Choice {
     pub profile: String,
@@ -65,7 +65,7 @@ pub fn choose(view: &Invocation, cx: &Context) -> Choice {
 fn auto(view: &Invocation) -> (&'static str, Why) {
     // Projects that use a separate host compiler put their build type's flags in either place.
     let separate_args = view.separate_host_args().unwrap_or_default();
-    let separate = Invocation::new(Compiler::new(Driver::Gcc), &separate_args);
+    let separate = Invocation::new(Compiler::new(GCC), &separate_args);
     let host = view.settings(Pass::Host);
     let stated = separate.stated_opt(Pass::Host).or(view.stated_opt(Pass::Host));
     let opt = stated.unwrap_or(host.opt);

@@ -4,7 +4,8 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::arch::Target;
-use crate::invocation::{Generates, Invocation, Job, Offload, Pass};
+use crate::argument::{Generates, Job};
+use crate::invocation::{Invocation, Offload, Pass};
 use crate::settings::Settings;
 
 #[derive(Clone, Debug, PartialEq, Eq)]

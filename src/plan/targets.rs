@@ -5,7 +5,7 @@ use anyhow::{Context as _, Result, bail, ensure};
 use super::draft::Draft;
 use super::{Context, Machine};
 use crate::arch::{self, Target};
-use crate::invocation::arg::{Arg, Carrier, Role, Word};
+use crate::argument::{Arg, Carrier, Role, Word};
 use crate::invocation::targets::{self as named, Named};
 use crate::invocation::{Invocation, Offload};
 use crate::policy::{Mode, Origin, Sourced};
@@ -27,9 +27,9 @@ pub fn plan(draft: &mut Draft, cx: &Context) -> Result<Option<Origin>> {
 
     // hipcc adds the targets that it finds unless it sees one named.
     let hipcc_would_add = origin.is_some()
-        && view.compiler.habits().scripted
-        && !view.hipcc_drops_targets()
-        && !view.all(Role::Arch).any(|arg| view.hipcc_takes(arg))
+        && view.compiler.driver.target_variable().is_some()
+        && !view.drops_targets()
+        && !view.all(Role::Arch).any(|arg| view.compiler.driver.intercepts(arg))
         && (cx.machine.var(HIPCC_VARIABLE).is_some() || !cx.machine.gpus().is_empty());
     let must_respell = named.misspelt || hipcc_would_add;
     if must_respell || !arch::same_set(&targets, &current) {
@@ -145,7 +145,7 @@ fn local_targets(machine: &dyn Machine) -> Result<Option<Sourced<Vec<Target>>>> 
 
 fn write_chips(draft: &mut Draft, why: &str, old: &[Target], new: &[Target], must_respell: bool) {
     let view = draft.view();
-    let hipcc_drops_targets = view.hipcc_drops_targets();
+    let drops_targets = view.drops_targets();
     let is_openmp = view.offload == Some(Offload::OpenMp);
     let only_adds = !must_respell
         && old.iter().all(|target| new.contains(target))
@@ -160,7 +160,7 @@ fn write_chips(draft: &mut Draft, why: &str, old: &[Target], new: &[Target], mus
     }
     let added = || new.iter().filter(|target| !(only_adds && old.contains(target)));
     draft.append(why, added().map(|target| format!("--offload-arch={target}")));
-    if hipcc_drops_targets {
+    if drops_targets {
         let why = "hipcc would drop --offload-arch from this command, and passes this spelling on";
         draft.append(why, added().map(|target| format!("--cuda-gpu-arch={target}")));
     }
@@ -212,16 +212,16 @@ fn use_code_object_6(draft: &mut Draft) {
 fn clean_for_hipcc(draft: &mut Draft) -> Result<()> {
     let view = draft.view();
     let mut repairs = Vec::new();
-    for arg in view.all(Role::Arch).filter(|arg| view.hipcc_takes(arg)) {
+    for arg in view.all(Role::Arch).filter(|arg| view.compiler.driver.intercepts(arg)) {
         let mut misspelt = false;
         let targets = named::read(arg, &mut misspelt)?;
         let words = targets.iter().map(|target| Word::new(format!("--offload-arch={target}")));
         repairs.push(misspelt.then(|| words.collect()));
     }
     if repairs.iter().any(Option::is_some) {
-        let (habits, mut repairs) = (draft.compiler.habits(), repairs.into_iter());
+        let (driver, mut repairs) = (draft.compiler.driver, repairs.into_iter());
         draft.replace("hipcc would hand this list to a shell", |arg| {
-            named::hipcc_takes(habits, arg).then(|| repairs.next().flatten())?
+            driver.intercepts(arg).then(|| repairs.next().flatten())?
         });
     }
     Ok(())

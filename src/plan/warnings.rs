@@ -4,8 +4,9 @@ use serde::Serialize;
 
 use super::{Choice, Context, Summary};
 use crate::arch::{Target, amd};
-use crate::invocation::arg::{Arg, Role, Switch};
-use crate::invocation::{Invocation, Job, Offload, parse, response};
+use crate::argument::{Arg, Job, Role, Switch};
+use crate::driver::FlagVariable;
+use crate::invocation::{Invocation, Offload, parse};
 use crate::policy::Severity;
 use crate::settings::{Opt, Settings};
 use crate::text::list;
@@ -137,34 +138,15 @@ fn no_arch(facts: &Facts) -> Option<String> {
 
 /// Each variable that edits this command, with the flags that it may add or take away.
 fn hidden<'a>(facts: &'a Facts) -> impl Iterator<Item = (&'static str, Vec<Arg>)> + 'a {
-    let habits = facts.view.compiler.habits();
-    let applies = |name: &&&str| match **name {
-        "HIPCC_COMPILE_FLAGS_APPEND" => facts.after.has_sources,
-        "HIPCC_LINK_FLAGS_APPEND" => facts.after.job == Job::Link,
-        _ => true,
+    let driver = facts.view.compiler.driver;
+    let applies = |variable: &&FlagVariable| {
+        (variable.on_compiles && facts.after.has_sources)
+            || (variable.on_links && facts.after.job == Job::Link)
     };
-    habits.flag_variables.iter().filter(applies).filter_map(move |&name| {
-        let value = facts.cx.machine.var(name)?;
-        let args = match name {
-            "CCC_OVERRIDE_OPTIONS" => parse::parse_flags(value.split(' ').flat_map(touched_by), habits),
-            _ => parse::parse_flags(response::split(value.as_bytes(), false), habits),
-        };
-        Some((name, args))
+    driver.flag_variables().iter().filter(applies).filter_map(move |variable| {
+        let flags = (variable.flags)(&facts.cx.machine.var(variable.name)?);
+        Some((variable.name, parse::parse_flags(flags, driver)))
     })
-}
-
-/// The flags that one edit in `CCC_OVERRIDE_OPTIONS` stands for.
-fn touched_by(edit: &str) -> Vec<&str> {
-    const EVERYTHING: [&str; 3] = ["-O2", "-g", "--offload-arch="];
-    let edit = edit.trim_start_matches('#');
-    match edit.split_at_checked(1) {
-        Some(("+" | "^" | "x" | "X", flag)) if flag.starts_with("-Xarch_") => EVERYTHING.into(),
-        Some(("+" | "^" | "x" | "X", flag)) => vec![flag],
-        Some(("O", _)) => vec!["-O2"],
-        // A regular expression may match anything.
-        Some(("s", _)) => EVERYTHING.into(),
-        _ => Vec::new(),
-    }
 }
 
 fn hidden_flags(facts: &Facts) -> Option<String> {

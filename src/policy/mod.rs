@@ -14,8 +14,8 @@ use anyhow::{Context, Result, bail};
 pub use pattern::{FlagPattern, SourcePattern, relative};
 
 use crate::arch::{self, Target};
+use crate::argument::Arg;
 use crate::driver::Driver;
-use crate::invocation::arg::Arg;
 use crate::settings::{DebugInfo, Opt};
 use crate::text;
 
@@ -143,7 +143,7 @@ pub enum Severity {
 #[derive(Debug, Default)]
 pub struct CompilerEntry {
     pub name: String,
-    pub driver: Option<Driver>,
+    pub driver: Option<&'static dyn Driver>,
     pub path: Key<PathBuf>,
 }
 

@@ -12,8 +12,8 @@ use super::{
     SourcePattern, Sourced,
 };
 use crate::arch::{self, Target};
-use crate::driver::Driver;
-use crate::invocation::arg::{AppliesTo, Arg, Carrier, Role};
+use crate::argument::{AppliesTo, Arg, Carrier, Role};
+use crate::driver::{self, CLANG};
 use crate::invocation::parse;
 use crate::settings::{DebugInfo, Opt};
 use crate::text::{self, cite, shown};
@@ -154,7 +154,7 @@ fn flag_words(value: Value) -> Result<Vec<String>> {
 fn flags(value: Value, applies_to: &AppliesTo) -> Result<Sourced<Vec<Arg>>> {
     let mut words = flag_words(value)?;
     words.retain(|word| !word.is_empty());
-    let args = parse::parse_flags(words, Driver::Clang.habits());
+    let args = parse::parse_flags(words, CLANG);
     for arg in &args {
         let fix = match arg.role {
             Role::Level(_) => "sets a level; use `opt` for that",
@@ -257,8 +257,7 @@ fn compiler(table: Value, folder: &Path) -> Result<CompilerEntry> {
     for (key, value) in table.table("driver = \"hipcc\"")? {
         match key.as_str() {
             "driver" => {
-                let drivers = [Driver::Hipcc, Driver::Clang, Driver::Icpx, Driver::Gcc];
-                entry.driver = Some(value.one_of(&drivers.map(|driver| (driver.habits().name, driver)))?);
+                entry.driver = Some(value.one_of(&driver::ALL.map(|driver| (driver.name(), driver)))?);
             }
             "path" => {
                 let path = match value.text()? {

@@ -6,8 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{files, unix, var};
+use super::{files, var};
 use crate::options::{Name, Options};
+use crate::os;
 use crate::plan;
 use crate::policy::{self, Origin, Policy, PolicyFile, Requests, Sourced};
 
@@ -63,8 +64,7 @@ fn find(options: &Options, folder: &Path) -> Result<Option<PolicyFile>> {
 
 /// Anyone can leave a file in a folder such as /tmp, and a policy can add compiler flags.
 fn refuse_if_planted(path: &Path, entry: &fs::Metadata, folder: &Path) -> Result<()> {
-    if unix::is_another_users(entry)
-        && fs::metadata(folder).is_ok_and(|folder| unix::is_world_writable(&folder))
+    if os::is_another_users(entry) && fs::metadata(folder).is_ok_and(|folder| os::is_world_writable(&folder))
     {
         bail!(
             "{}: refusing a policy that belongs to another user and sits in a world-writable folder; \
@@ -76,7 +76,7 @@ fn refuse_if_planted(path: &Path, entry: &fs::Metadata, folder: &Path) -> Result
 }
 
 fn read_found(path: PathBuf) -> Result<PolicyFile> {
-    let file = unix::open_without_waiting(&path)
+    let file = os::open_without_waiting(&path)
         .with_context(|| format!("{}: cannot open the policy", path.display()))?;
     ensure!(
         file.metadata()?.is_file(),

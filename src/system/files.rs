@@ -7,8 +7,8 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use memmap2::Mmap;
 
-use super::unix;
-use crate::invocation::response::{self, Contents};
+use crate::argument::response::{self, Contents};
+use crate::os;
 
 /// Reads at most one byte more than `limit`, so that the caller can tell that it was passed.
 pub fn read_bounded(file: File, size_hint: u64, limit: usize) -> io::Result<Vec<u8>> {
@@ -32,7 +32,7 @@ pub fn response_file(path: &Path, read_pipes: bool) -> Result<Option<Contents>> 
 
 /// Maps a regular file, so that its size costs no heap.
 pub fn map(path: &Path) -> Result<Mmap> {
-    let file = unix::open_without_waiting(path)?;
+    let file = os::open_without_waiting(path)?;
     ensure!(file.metadata()?.is_file(), "not a regular file");
     // SAFETY: the map is only read. As for any linker, the file must not shrink meanwhile.
     Ok(unsafe { Mmap::map(&file) }?)

@@ -4,8 +4,9 @@ use std::ffi::OsStr;
 use std::fs::{self, Metadata};
 use std::path::{Path, PathBuf};
 
-use super::{unix, var};
+use super::var;
 use crate::chain::{self, Cache};
+use crate::os;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Found {
@@ -71,7 +72,7 @@ pub fn program(word: &OsStr) -> Option<PathBuf> {
 }
 
 pub fn path_folders() -> Vec<PathBuf> {
-    let path = var("PATH").unwrap_or_else(|| unix::DEFAULT_PATH.into());
+    let path = var("PATH").unwrap_or_else(|| os::DEFAULT_PATH.into());
     std::env::split_paths(&path)
         .map(|folder| if folder.as_os_str().is_empty() { ".".into() } else { folder })
         .collect()
@@ -86,7 +87,7 @@ fn runnable(name: &OsStr) -> impl Iterator<Item = PathBuf> {
 }
 
 pub fn is_runnable(path: &Path) -> bool {
-    path.metadata().is_ok_and(|file| file.is_file() && unix::is_executable(&file))
+    path.metadata().is_ok_and(|file| file.is_file() && os::is_executable(&file))
 }
 
 pub fn is_splitcc(path: &Path) -> bool {
@@ -117,8 +118,8 @@ fn kind_by_name(path: &Path) -> Found {
 
 /// The ccache on PATH, if `path` is another name for that file.
 fn hard_linked_ccache(path: &Path) -> Option<PathBuf> {
-    let file = path.metadata().ok().filter(unix::has_other_names)?;
-    let is_same = |ccache: &PathBuf| ccache.metadata().is_ok_and(|other| unix::is_same_file(&file, &other));
+    let file = path.metadata().ok().filter(os::has_other_names)?;
+    let is_same = |ccache: &PathBuf| ccache.metadata().is_ok_and(|other| os::is_same_file(&file, &other));
     candidates(Cache::Ccache.name().as_ref()).find(is_same)
 }
 
@@ -127,7 +128,7 @@ fn is_this_program(path: &Path) -> bool {
     let compare = |this: PathBuf| -> std::io::Result<bool> {
         let (mine, theirs): (Metadata, Metadata) = (this.metadata()?, path.metadata()?);
         Ok(mine.len() == theirs.len()
-            && (unix::is_same_file(&mine, &theirs) || fs::read(this)? == fs::read(path)?))
+            && (os::is_same_file(&mine, &theirs) || fs::read(this)? == fs::read(path)?))
     };
-    unix::this_program().and_then(compare).unwrap_or(false)
+    os::this_program().and_then(compare).unwrap_or(false)
 }

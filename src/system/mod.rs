@@ -4,8 +4,6 @@ pub mod discover;
 pub mod files;
 pub mod gpus;
 pub mod locate;
-pub mod progress;
-pub mod unix;
 
 use std::cell::OnceCell;
 use std::ffi::OsString;

@@ -75,6 +75,6 @@ pub fn read(path: &Path) -> Result<Database> {
     let folder = std::path::absolute(&path)?.parent().map(Path::to_owned).unwrap_or_default();
     let recorded = fs::read(folder.join(MODULE_OPTIONS)).unwrap_or_default();
     let words: Vec<OsString> =
-        recorded.split(|&byte| byte == b'\n').map(|line| text::os_string(line.to_vec())).collect();
+        recorded.split(|&byte| byte == b'\n').map(|line| crate::os::os_string(line.to_vec())).collect();
     Ok(Database { folder, entries, module_options: Options::read(&words)?.0, path })
 }

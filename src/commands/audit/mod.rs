@@ -10,11 +10,11 @@ use anyhow::{Result, anyhow};
 
 use super::output;
 use crate::chain::{self, Cache, Chain};
+use crate::commands::progress::Progress;
 use crate::options::{Name, Options};
 use crate::plan::Context;
 use crate::policy::Policy;
 use crate::prepare::Prepared;
-use crate::system::progress::Progress;
 use crate::system::{self, ThisMachine, discover};
 use database::{Database, Entry};
 use report::Report;

@@ -1,8 +1,12 @@
 //! One argument: its original words, what it does, and which side it reaches.
 
+pub mod response;
+pub mod table;
+
 use std::ffi::{OsStr, OsString};
 
-use super::{Generates, Job};
+use serde::Serialize;
+
 use crate::settings::{DebugInfo, Opt};
 
 /// ccache passes the word after this one to the compiler without reading it.
@@ -32,7 +36,7 @@ pub struct Arg {
     pub applies_to: AppliesTo,
     pub carrier: Carrier,
     /// Where the value starts in the last word.
-    pub(super) value_at: usize,
+    pub value_at: usize,
 }
 
 /// The jobs that an argument reaches.
@@ -93,6 +97,26 @@ pub enum Role {
     On(Switch),
     Off(Switch),
     Only(Generates),
+}
+
+/// How far a command goes. Where flags ask for several, the earliest wins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Job {
+    /// It builds nothing, or nothing that splitcc understands.
+    Query,
+    Preprocess,
+    Compile,
+    /// A link, after compiling any sources.
+    Link,
+}
+
+/// The sides that a command generates code for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Generates {
+    HostOnly,
+    DeviceOnly,
+    Both,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -182,4 +206,9 @@ impl Arg {
             _ => None,
         }
     }
+}
+
+/// What follows a path's last dot.
+pub fn extension(path: &[u8]) -> &[u8] {
+    path.iter().rposition(|&byte| byte == b'.').map_or(&[], |dot| &path[dot + 1..])
 }

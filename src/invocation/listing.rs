@@ -2,11 +2,12 @@
 
 use std::ffi::OsStr;
 
-use super::{Invocation, Pass, parse, response};
+use super::{Invocation, Pass, parse};
 use crate::arch::amd::{MODES, PORTABLE};
-use crate::chain::file_name;
-use crate::driver::{self, Compiler, Driver, Identity};
+use crate::argument::response;
+use crate::driver::{self, CLANG, Compiler, Driver, GCC, Identity};
 use crate::settings::{DebugInfo, Opt, Settings};
+use crate::text::file_name;
 
 pub enum Stage {
     Compile(Settings),
@@ -44,12 +45,12 @@ pub fn read(listing: &str) -> Vec<DriverJob> {
     listing.lines().filter(|line| line.starts_with(' ')).filter_map(job).collect()
 }
 
-fn settings(driver: Driver, args: &[String]) -> Settings {
-    Invocation::new(Compiler::new(driver), &parse::parse_flags(args, driver.habits())).settings(Pass::Host)
+fn settings(driver: &'static dyn Driver, args: &[String]) -> Settings {
+    Invocation::new(Compiler::new(driver), &parse::parse_flags(args, driver)).settings(Pass::Host)
 }
 
 fn host_job(args: &[String]) -> DriverJob {
-    DriverJob { is_device: false, target: None, stage: Stage::Compile(settings(Driver::Gcc, args)) }
+    DriverJob { is_device: false, target: None, stage: Stage::Compile(settings(GCC, args)) }
 }
 
 fn last_after<'a>(args: &'a [String], start: &str) -> Option<&'a str> {
@@ -73,7 +74,7 @@ fn clang_job(args: &[String]) -> DriverJob {
         Some(chip) if !has("-fsycl-is-device") => with_modes(chip, |feature| has(feature)),
         _ => triple.split('-').next().unwrap_or(triple).to_owned(),
     };
-    let settings = Settings { debug, ..settings(Driver::Clang, args) };
+    let settings = Settings { debug, ..settings(CLANG, args) };
     DriverJob { is_device, target: is_device.then_some(target), stage: Stage::Compile(settings) }
 }
 

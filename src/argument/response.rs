@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::arg::Word;
-use crate::text::{self, os_string};
+use crate::argument::Word;
+use crate::os::os_string;
+use crate::text;
 
 /// The most bytes that all of one command's response files may hold together.
 pub const MAX_BYTES: usize = 32 << 20;
