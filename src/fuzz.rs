@@ -3,19 +3,15 @@
 //! The tests below run the same functions on seeded input, and on what the fuzzers have found.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 
-use crate::arch::{Target, amd};
+use crate::arch::amd;
 use crate::argument::{Role, response};
-use crate::chain::{Cache, Chain};
-use crate::options::Options;
+use crate::launch::{self, Execution, Request};
+use crate::machine::FakeMachine;
 use crate::os::os_string;
-use crate::plan::apply::Piece;
-use crate::plan::{Context, Machine, Plan};
-use crate::policy::{Policy, PolicyFile, Requests};
-use crate::prepare::Prepared;
+use crate::plan::Cache;
 use crate::settings::Opt;
 use crate::{binary, lint};
 
@@ -33,54 +29,30 @@ pub(crate) const POLICIES: [&str; 8] = [
      remove = '-Werror*'\nhost_only = '-fstack*'",
 ];
 
-/// A machine with no variables, GPUs or links.
-struct Bare;
+const POLICY_PATH: &str = "/nowhere/splitcc.toml";
 
-impl Machine for Bare {
-    fn var(&self, _: &str) -> Option<String> {
-        None
-    }
-
-    fn gpus(&self) -> Vec<Target> {
-        Vec::new()
-    }
-
-    fn real_path(&self, path: &Path) -> Option<PathBuf> {
-        Some(path.to_owned())
-    }
+/// A command on a machine that has only its policy and its response files.
+#[derive(Debug)]
+pub(crate) struct Scene {
+    pub machine: FakeMachine,
+    /// The cache, if any, and the compiler.
+    head: Vec<OsString>,
 }
 
-fn read_policy(bytes: &[u8]) -> Result<Policy> {
-    Policy::new(
-        Some(&PolicyFile { path: "/nowhere/splitcc.toml".into(), bytes: bytes.to_vec() }),
-        &Requests::default(),
-        &crate::plan::warning_ids(),
-    )
-}
+impl Scene {
+    pub fn new(compiler: &str, policy: &[u8], cache: Option<Cache>) -> Self {
+        let machine = FakeMachine { files: [(POLICY_PATH.into(), policy.to_vec())].into() };
+        Self { machine, head: cache.map(Cache::name).into_iter().chain([compiler]).map(Into::into).collect() }
+    }
 
-/// The compiler's arguments after the rewrite, and the plan if there is one.
-pub(crate) fn rewrite(
-    compiler: &str,
-    args: &[OsString],
-    policy: &str,
-    cache: Option<Cache>,
-) -> Result<(Vec<OsString>, Option<Plan>)> {
-    let chain = Chain {
-        options: Options::default(),
-        launchers: Vec::new(),
-        compiler: compiler.into(),
-        args: args.to_vec(),
-    };
-    let policy = read_policy(policy.as_bytes())?;
-    let cx = Context {
-        policy: &policy,
-        machine: &Bare,
-        folder: Path::new("/nowhere"),
-        cache,
-        cache_in_front: None,
-    };
-    let prepared = Prepared::new(&chain, &cx)?;
-    Ok((prepared.pieces(&chain).into_iter().flat_map(Piece::into_words).collect(), prepared.plan))
+    /// The compiler's arguments after the rewrite.
+    pub fn rewrite(&self, args: &[OsString]) -> Result<(Vec<OsString>, Execution)> {
+        let request =
+            Request { words: [&self.head, args].concat(), folder: "/nowhere".into(), ..Request::default() };
+        let execution = launch::resolve(request, &self.machine)?;
+        let args = execution.command.args.iter().cloned().flat_map(crate::plan::apply::Piece::into_words);
+        Ok((args.collect(), execution))
+    }
 }
 
 /// The first byte picks a compiler and a policy. The rest is arguments, with a space after each.
@@ -93,16 +65,17 @@ pub fn arguments(input: &[u8]) {
     let cache = (pick >= 128).then_some(Cache::Ccache);
     let words = rest.split(|&byte| byte == b' ').filter(|word| !word.starts_with(b"@"));
     let args: Vec<OsString> = words.map(|word| os_string(word.to_vec())).collect();
-    check_fixed_point(compiler, &args, policy, cache);
+    let scene = Scene::new(compiler, policy.as_bytes(), cache);
+    if let Ok((once, first)) = scene.rewrite(&args) {
+        check_fixed_point(&scene, &once, first);
+    }
 }
 
-/// Rewriting twice equals rewriting once.
-pub(crate) fn check_fixed_point(compiler: &str, args: &[OsString], policy: &str, cache: Option<Cache>) {
-    let Ok((once, Some(first))) = rewrite(compiler, args, policy, cache) else {
-        return;
-    };
-    let Ok((twice, second)) = rewrite(compiler, &once, policy, cache) else {
-        panic!("{compiler} {args:?} under {policy:?} is refused once it is rewritten");
+/// Rewriting twice equals rewriting once. `once` and `first` are what the first rewrite gave.
+pub(crate) fn check_fixed_point(scene: &Scene, once: &[OsString], first: Execution) {
+    let (twice, second) = scene.rewrite(once).unwrap_or_else(|error| panic!("{once:?} is refused: {error}"));
+    let (Some(first), second) = (first.plan, second.plan) else {
+        return assert_eq!(twice, once);
     };
     // Where the driver builds no host code, a repaired device -O0 becomes a plain one, which `auto`
     // reads as Debug.
@@ -110,10 +83,7 @@ pub(crate) fn check_fixed_point(compiler: &str, args: &[OsString], policy: &str,
     let has_own_host =
         first.after.builds_host() && !first.steps.iter().any(|step| step.arg.role == Role::HostCompiler);
     let is_bare_o0 = !has_own_host && first.after.device.is_some_and(|device| device.opt == Opt::O0);
-    assert!(
-        twice == once || (is_repicked && is_bare_o0),
-        "{compiler} {args:?} under {policy:?}: {once:?}, then {twice:?}"
-    );
+    assert!(twice == once || (is_repicked && is_bare_o0), "{once:?}, then {twice:?}");
 }
 
 pub fn response_file(input: &[u8]) {
@@ -122,8 +92,8 @@ pub fn response_file(input: &[u8]) {
 }
 
 pub fn policy(input: &[u8]) {
-    if let Err(error) = read_policy(input) {
-        assert!(error.to_string().starts_with("/nowhere/splitcc.toml:"), "{error}");
+    if let Err(error) = Scene::new("cc", input, None).rewrite(&[]) {
+        assert!(error.to_string().starts_with(POLICY_PATH), "{error}");
     }
 }
 
@@ -213,7 +183,7 @@ pub(crate) mod tests {
 
     #[test]
     fn what_the_fuzzers_found_stays_fixed() {
-        let found = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fuzz/found");
+        let found = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fuzz/found");
         for folder in found.read_dir().unwrap().map(Result::unwrap) {
             let target = match folder.file_name().to_str().unwrap() {
                 "arguments" => arguments,

@@ -4,21 +4,20 @@
 mod arch;
 mod argument;
 mod binary;
-mod chain;
 mod cli;
 mod commands;
 mod driver;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod invocation;
+mod launch;
 mod lint;
+mod machine;
 mod options;
 mod os;
 mod plan;
 mod policy;
-mod prepare;
 mod settings;
-mod system;
 mod text;
 mod variables;
 

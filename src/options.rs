@@ -1,140 +1,134 @@
-//! splitcc's own options. One table feeds the reader here, the help, the manual page and completions.
-//!
-//! The compile path reads them by hand, which spares it building clap's command tree.
+//! splitcc's own options. This one definition feeds the parser, the help, the manual page and completions.
 
 use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
+use clap::builder::{OsStringValueParser, TypedValueParser};
+use clap::{Args, Command, FromArgMatches, ValueHint};
 
 use crate::os::os_string;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Name {
-    Policy,
-    Profile,
-    Arch,
-    BuildType,
-    BuildArch,
-    SourceDir,
-    Compiler,
-    DryRun,
+/// The options that choose and change the policy.
+#[derive(Args, Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[command(about = None, long_about = None)]
+pub struct PolicyOptions {
+    /// The policy file
+    #[arg(long, value_name = "FILE", value_parser = any_path(), value_hint = ValueHint::FilePath)]
+    pub policy: Option<PathBuf>,
+
+    /// auto, or a profile's name
+    #[arg(long, value_name = "NAME")]
+    pub profile: Option<OsString>,
+
+    /// GPU targets, such as gfx942,gfx1100
+    #[arg(long, value_name = "LIST")]
+    pub arch: Vec<OsString>,
+
+    /// The build's configuration, which decides auto
+    #[arg(long, value_name = "NAME")]
+    pub build_type: Option<OsString>,
+
+    /// The targets given to the build system; they stand in for the command's
+    #[arg(long, value_name = "LIST")]
+    pub build_arch: Vec<OsString>,
+
+    /// Look for splitcc.toml from here upward first
+    #[arg(long, value_name = "DIR", value_parser = any_path(), value_hint = ValueHint::DirPath)]
+    pub source_dir: Option<PathBuf>,
 }
 
-pub struct Spec {
-    /// With its dashes.
-    pub flag: &'static str,
-    /// What help calls the value. A switch has none.
-    pub value: Option<&'static str>,
-    pub variable: Option<&'static str>,
-    pub help: &'static str,
+#[derive(Args, Clone, Debug, Default)]
+#[command(about = None, long_about = None)]
+pub struct Options {
+    #[command(flatten)]
+    pub policy: PolicyOptions,
+
+    /// The word that is the compiler, when another launcher stands before it
+    #[arg(long, value_name = "WORD")]
+    pub compiler: Option<OsString>,
+
+    /// Print the command and run nothing
+    #[arg(long)]
+    pub dry_run: bool,
 }
 
-impl Name {
-    pub const ALL: [Self; 8] = [
-        Self::Policy,
-        Self::Profile,
-        Self::Arch,
-        Self::BuildType,
-        Self::BuildArch,
-        Self::SourceDir,
-        Self::Compiler,
-        Self::DryRun,
-    ];
+/// clap's own parser refuses an empty path, which stands for an unset option here.
+pub fn any_path() -> impl TypedValueParser<Value = PathBuf> {
+    OsStringValueParser::new().map(PathBuf::from)
+}
 
-    pub fn spec(self) -> Spec {
-        let (flag, value, variable, help) = match self {
-            Self::Policy => ("--policy", Some("FILE"), Some("SPLITCC_POLICY"), "The policy file"),
-            Self::Profile => {
-                ("--profile", Some("NAME"), Some("SPLITCC_PROFILE"), "auto, or a profile's name")
+impl PolicyOptions {
+    /// Takes each option that `over` has.
+    pub fn merge(&mut self, over: Self) {
+        fn list(own: &mut Vec<OsString>, over: Vec<OsString>) {
+            if !over.is_empty() {
+                *own = over;
             }
-            Self::Arch => {
-                ("--arch", Some("LIST"), Some("SPLITCC_ARCH"), "GPU targets, such as gfx942,gfx1100")
-            }
-            Self::BuildType => (
-                "--build-type",
-                Some("NAME"),
-                None,
-                "The build's configuration; decides auto if a profile has that name",
-            ),
-            Self::BuildArch => (
-                "--build-arch",
-                Some("LIST"),
-                None,
-                "The targets given to the build system; they stand in for the command's",
-            ),
-            Self::SourceDir => {
-                ("--source-dir", Some("DIR"), None, "Look for splitcc.toml from here upward first")
-            }
-            Self::Compiler => (
-                "--compiler",
-                Some("WORD"),
-                None,
-                "The word that is the compiler, when another launcher stands before it",
-            ),
-            Self::DryRun => ("--dry-run", None, None, "Print the command and run nothing"),
-        };
-        Spec { flag, value, variable, help }
-    }
-
-    pub fn long(self) -> &'static str {
-        &self.spec().flag[2..]
+        }
+        self.policy = over.policy.or(self.policy.take());
+        self.profile = over.profile.or(self.profile.take());
+        list(&mut self.arch, over.arch);
+        self.build_type = over.build_type.or(self.build_type.take());
+        list(&mut self.build_arch, over.build_arch);
+        self.source_dir = over.source_dir.or(self.source_dir.take());
     }
 }
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Options([Option<OsString>; Name::ALL.len()]);
 
 impl Options {
-    /// Reads options up to the first word that is not one, or through `--`. Also says how many words
-    /// that was.
-    pub fn read(words: &[OsString]) -> Result<(Self, usize)> {
-        let mut options = Self::default();
-        let mut used = 0;
-        while let Some(word) = words.get(used) {
-            let mut parts = word.as_encoded_bytes().splitn(2, |&byte| byte == b'=');
-            let flag = parts.next().unwrap_or_default();
-            let Some(name) = Name::ALL.into_iter().find(|name| name.spec().flag.as_bytes() == flag) else {
-                used += usize::from(word == "--");
-                break;
-            };
-            let Spec { flag, value, .. } = name.spec();
-            used += 1;
-            match (value, parts.next()) {
-                (Some(_), Some(joined)) => options.set(name, os_string(joined.to_vec())),
-                (Some(value), None) => {
-                    options.set(
-                        name,
-                        words
-                            .get(used)
-                            .with_context(|| format!("{flag} needs a value: {flag} {value}"))?
-                            .clone(),
-                    );
-                    used += 1;
-                }
-                (None, None) => options.set(name, "1".into()),
-                (None, Some(_)) => bail!("{flag} takes no value"),
-            }
-        }
-        Ok((options, used))
+    pub fn definition() -> Command {
+        Self::augment_args(Command::new("splitcc").no_binary_name(true).args_override_self(true))
     }
 
-    /// An empty value is no value. Lists add up; otherwise the last wins.
-    pub fn set(&mut self, name: Name, value: OsString) {
-        match &mut self.0[name as usize] {
-            _ if value.is_empty() => {}
-            Some(list) if name.spec().value == Some("LIST") => list.extend([",".as_ref(), value.as_os_str()]),
-            slot => *slot = Some(value),
+    /// Reads the options that `words` start with, and returns the words that follow them.
+    pub fn read(words: &[OsString]) -> Result<(Self, &[OsString])> {
+        if words.first().is_none_or(|word| !word.as_encoded_bytes().starts_with(b"--")) {
+            return Ok((Self::default(), words));
         }
-    }
-
-    pub fn get(&self, name: Name) -> Option<&OsStr> {
-        self.0[name as usize].as_deref()
+        let definition = Self::definition();
+        let (own, rest) = split(&definition, words)?;
+        Ok((Self::from_arg_matches(&definition.try_get_matches_from(own)?)?, rest))
     }
 
     /// Takes each option that `over` has.
     pub fn merge(&mut self, over: Self) {
-        for (slot, value) in self.0.iter_mut().zip(over.0) {
-            *slot = value.or(slot.take());
+        self.policy.merge(over.policy);
+        self.compiler = over.compiler.or(self.compiler.take());
+        self.dry_run |= over.dry_run;
+    }
+}
+
+/// Cuts `words` after the last option of `definition`, so that clap never sees a compiler's arguments.
+/// An option with an empty value is left out, since build systems write one for an unset variable.
+pub fn split<'a>(definition: &Command, mut words: &'a [OsString]) -> Result<(Vec<OsString>, &'a [OsString])> {
+    let mut own = Vec::new();
+    while let [word, rest @ ..] = words {
+        let mut parts = word.as_encoded_bytes().splitn(2, |&byte| byte == b'=');
+        let flag = String::from_utf8_lossy(parts.next().unwrap_or_default());
+        let is_named =
+            |option: &&clap::Arg| option.get_long().is_some_and(|long| flag == format!("--{long}"));
+        let Some(option) = definition.get_arguments().find(is_named) else {
+            break;
+        };
+        words = rest;
+        let value = match (option.get_action().takes_values(), parts.next()) {
+            (false, None) => {
+                own.push(word.clone());
+                continue;
+            }
+            (false, Some(_)) => bail!("{flag} takes no value"),
+            (true, Some(joined)) => os_string(joined.to_vec()),
+            (true, None) => {
+                let name = option.get_value_names().unwrap_or_default().join(" ");
+                let value = words
+                    .split_off_first()
+                    .with_context(|| format!("{flag} needs a value: {flag} {name}"))?;
+                value.clone()
+            }
+        };
+        if !value.is_empty() {
+            own.push([OsStr::new(&*flag), &value].join(OsStr::new("=")));
         }
     }
+    Ok((own, words))
 }

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use crate::os;
 
 /// Copies share their contents until one is changed.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Variables(Rc<BTreeMap<OsString, OsString>>);
 
 impl<Text: Into<OsString>> FromIterator<(Text, Text)> for Variables {

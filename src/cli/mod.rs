@@ -8,10 +8,11 @@ use std::io::{self, ErrorKind, Write};
 
 use anyhow::Result;
 
-use crate::chain::{self, Chain};
-use crate::commands::launch::CannotStart;
-use crate::commands::{self, BAD_INPUT, run};
+use crate::commands::{self, BAD_INPUT, compile};
+use crate::launch::{self, CannotStart, Request};
 use crate::options::Options;
+use crate::text::file_name;
+use definition::Command;
 
 /// What a shell reports for a program that SIGPIPE ended.
 const CLOSED_PIPE: u8 = 141;
@@ -27,25 +28,15 @@ pub fn main(argv: Vec<OsString>) -> u8 {
     })
 }
 
-fn dispatch(mut argv: Vec<OsString>) -> Result<u8> {
-    let own_name = if argv.is_empty() { OsString::new() } else { argv.remove(0) };
-    let linked_name = crate::text::file_name(&own_name);
-    if !linked_name.is_empty() && !chain::is_splitcc(&own_name) {
-        let chain = Chain {
-            options: Options::default(),
-            launchers: Vec::new(),
-            compiler: linked_name.into(),
-            args: argv,
-        };
-        return run::run(chain, true);
+fn dispatch(argv: Vec<OsString>) -> Result<u8> {
+    if argv.first().is_some_and(|own| !file_name(own).is_empty() && !launch::is_splitcc(own)) {
+        return compile::run(Request { is_linked: true, ..Request::here(Options::default(), argv) });
     }
-    let (options, used) = Options::read(&argv)?;
-    let ended_by_dashes = used > 0 && argv[used - 1] == "--";
-    if !ended_by_dashes && argv.get(used).is_some_and(|word| definition::is_for_clap(word)) {
+    let words = argv.get(1..).unwrap_or_default();
+    let (options, rest) = Options::read(words)?;
+    match rest.first().and_then(|word| word.to_str()).filter(|word| Command::is_named_by(word)) {
         // Options may stand on either side of a command's name.
-        argv[..=used].rotate_right(1);
-        return subcommands::dispatch(argv);
+        Some(name) => subcommands::dispatch(name, &[&words[..words.len() - rest.len()], &rest[1..]].concat()),
+        None => compile::run(Request::here(options, rest.to_vec())),
     }
-    argv.drain(..used);
-    run::run(Chain::new(options, argv)?, false)
 }

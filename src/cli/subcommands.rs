@@ -2,93 +2,71 @@
 
 use std::ffi::OsString;
 use std::io::{Write, stdout};
-use std::path::PathBuf;
 
 use anyhow::{Result, bail};
-use clap::ArgMatches;
-use clap_complete::Shell;
+use clap::{CommandFactory, Parser};
 
-use super::definition;
-use crate::chain::Chain;
+use super::definition::{Command, CommandLine};
 use crate::commands::{OK, audit, explain, init, inspect, lint, setup};
-use crate::options::{Name, Options};
+use crate::launch::Request;
+use crate::options::{self, PolicyOptions};
 
-/// `words` starts with the subcommand's name.
-pub fn dispatch(mut words: Vec<OsString>) -> Result<u8> {
-    let compiler_command = if words[0] == "explain" { split_off_command(&mut words) } else { Vec::new() };
-    let matches =
-        match definition::command().try_get_matches_from(["splitcc".into()].into_iter().chain(words)) {
-            Ok(matches) => matches,
-            Err(error) if error.use_stderr() => {
-                bail!("{}", error.to_string().trim_start_matches("error: ").trim_end())
-            }
-            Err(help) => return Ok(help.print().map(|()| OK)?),
-        };
-    let Some((name, matches)) = matches.subcommand() else {
+/// `words` are all but the subcommand's `name`.
+pub fn dispatch(name: &str, words: &[OsString]) -> Result<u8> {
+    let (own, command) = split_off_command(name, words)?;
+    let line = match CommandLine::try_parse_from(["splitcc".into(), name.into()].into_iter().chain(own)) {
+        Ok(line) => line,
+        Err(error) if error.use_stderr() => {
+            bail!("{}", error.to_string().trim_start_matches("error: ").trim_end())
+        }
+        Err(help) => return Ok(help.print().map(|()| OK)?),
+    };
+    let Some(subcommand) = line.command else {
         bail!("no command is named; run `splitcc --help`");
     };
-    let paths = |id| matches.get_many::<PathBuf>(id).into_iter().flatten().cloned().collect::<Vec<_>>();
-    match name {
-        "explain" => {
-            let chain = Chain::new(options(matches), compiler_command)?;
-            explain::run(chain, matches.get_flag("json"), matches.get_flag("verify"))
+    match subcommand {
+        Command::Explain { json, verify, options } => {
+            explain::run(Request::here(options, command), json, verify)
         }
-        "audit" => audit::run(&paths("PATH")[0], &options(matches), matches.get_flag("json")),
-        "inspect" => {
-            let required = matches
-                .get_many::<String>("require")
-                .map(|lists| lists.cloned().collect::<Vec<_>>().join(","));
-            inspect::run(&paths("FILE"), required.as_deref(), matches.get_flag("json"))
+        Command::Audit { json, options, path } => audit::run(&path, options, json),
+        Command::Inspect { json, require, paths } => inspect::run(&paths, &require, json),
+        Command::Lint { arch, policy, paths } => {
+            lint::run(&paths, &PolicyOptions { arch, policy, ..PolicyOptions::default() })
         }
-        "lint" => lint::run(&paths("PATH"), &options(matches)),
-        "init" => init::run(),
-        "setup" => setup::run(&paths("DIR")[0]),
-        _ => print_generated(matches.try_get_one::<Shell>("SHELL").ok().flatten()),
+        Command::Init => init::run(),
+        Command::Setup { dir } => setup::run(&dir),
+        Command::Completions { shell } => {
+            let mut text = Vec::new();
+            clap_complete::generate(shell, &mut CommandLine::command(), "splitcc", &mut text);
+            Ok(stdout().write_all(&text).map(|()| OK)?)
+        }
+        Command::Man => print_manual_page(),
     }
 }
 
-/// Takes the compiler's command off the end, so that clap never sees it.
-fn split_off_command(words: &mut Vec<OsString>) -> Vec<OsString> {
-    let mut at = 1;
-    while let Some(word) = words.get(at).filter(|word| word.as_encoded_bytes().starts_with(b"-")) {
-        let takes_value =
-            Name::ALL.map(Name::spec).iter().any(|spec| spec.value.is_some() && word == spec.flag);
-        at += 1 + usize::from(takes_value);
-        if word == "--" {
-            break;
-        }
-    }
-    words.split_off(at.min(words.len()))
+/// Separates a subcommand's own words from the command that follows them, if it takes one.
+fn split_off_command(name: &str, words: &[OsString]) -> Result<(Vec<OsString>, Vec<OsString>)> {
+    let definition = CommandLine::command();
+    let Some(subcommand) = definition.find_subcommand(name).filter(|_| name == "explain") else {
+        return Ok((words.to_vec(), Vec::new()));
+    };
+    let (own, rest) = options::split(subcommand, words)?;
+    let is_option = |word: &OsString| word != "--" && word.as_encoded_bytes().starts_with(b"-");
+    // An unknown option is left to clap, which prints the help or suggests a spelling.
+    Ok(match !rest.first().is_some_and(is_option) {
+        true => (own, rest.to_vec()),
+        false => ([&own, rest].concat(), Vec::new()),
+    })
 }
 
-fn options(matches: &ArgMatches) -> Options {
-    let mut options = Options::default();
-    for name in Name::ALL {
-        for value in matches.try_get_many::<OsString>(name.long()).ok().flatten().into_iter().flatten() {
-            options.set(name, value.clone());
-        }
+/// One page holds all, so each subcommand's own help goes at its end.
+fn print_manual_page() -> Result<u8> {
+    let mut command = CommandLine::command();
+    command.build();
+    let mut rest = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+    for subcommand in command.get_subcommands_mut().filter(|subcommand| subcommand.get_name() != "help") {
+        rest += &format!("\n\n{}", subcommand.render_help());
     }
-    options
-}
-
-/// Completions for a shell, or with none the manual page.
-fn print_generated(shell: Option<&Shell>) -> Result<u8> {
-    let mut command = definition::command();
-    let mut text = Vec::new();
-    match shell {
-        Some(&shell) => clap_complete::generate(shell, &mut command, "splitcc", &mut text),
-        None => {
-            // One page holds all, so each subcommand's own help goes at its end.
-            command.build();
-            let mut rest = command.get_after_help().map(ToString::to_string).unwrap_or_default();
-            for subcommand in
-                command.get_subcommands_mut().filter(|subcommand| subcommand.get_name() != "help")
-            {
-                rest += &format!("\n\n{}", subcommand.render_help());
-            }
-            clap_mangen::Man::new(command.after_long_help(rest)).render(&mut text)?;
-        }
-    }
-    stdout().write_all(&text)?;
+    clap_mangen::Man::new(command.after_long_help(rest)).render(&mut stdout())?;
     Ok(OK)
 }

@@ -2,28 +2,30 @@
 
 use std::fmt::Write;
 
+use crate::arch::Target;
+use crate::invocation::Offload;
+use crate::plan::{Action, Outline, Plan, Step, Summary, Warning};
 use anyhow::Result;
-use serde_json::{Value, json};
+use serde::Serialize;
+use std::borrow::Cow;
 
-use super::launch::Launch;
 use super::output::{self, BAD, BOLD, DIM, GOOD, NOTICE, PLAIN, Table, paint, target_list};
 use super::verify::{self, Verdict};
 use super::{FOUND, OK};
 use crate::argument::{Generates, Job};
-use crate::chain::Chain;
-use crate::plan::apply::Piece;
-use crate::plan::{Action, Plan, Step, Summary};
+use crate::launch::{self, Execution, Request};
+use crate::machine::ThisMachine;
 use crate::policy::{Key, SideRules};
 use crate::settings::Settings;
 use crate::text::{list, shown};
 
-pub fn run(chain: Chain, as_json: bool, must_verify: bool) -> Result<u8> {
-    let launch = Launch::new(chain, false)?;
-    let verdict = must_verify.then(|| verify::verify(&launch)).transpose()?;
+pub fn run(request: Request, as_json: bool, must_verify: bool) -> Result<u8> {
+    let execution = launch::resolve(request, &ThisMachine)?;
+    let verdict = must_verify.then(|| verify::verify(&execution)).transpose()?;
     if as_json {
-        output::print_json(&to_json(&launch, verdict.as_ref()))?;
+        output::print_json(&to_json(&execution, verdict.as_ref()))?;
     } else {
-        output::print(&to_text(&launch, verdict.as_ref())?)?;
+        output::print(&to_text(&execution, verdict.as_ref())?)?;
     }
     Ok(if verdict.is_some_and(|verdict| !verdict.disagreements.is_empty()) { FOUND } else { OK })
 }
@@ -41,11 +43,11 @@ fn targets_origin(plan: &Plan) -> String {
     plan.targets_origin.as_ref().map_or("command".to_owned(), ToString::to_string)
 }
 
-fn notes(launch: &Launch) -> Vec<String> {
-    let missing = launch.prepared.missing.iter();
+fn notes(execution: &Execution) -> Vec<String> {
+    let missing = execution.missing.iter();
     let mut notes: Vec<String> =
         missing.map(|path| format!("the response file {} does not exist", path.display())).collect();
-    let targets = launch.prepared.plan.iter().flat_map(|plan| &plan.after.targets);
+    let targets = execution.plan.iter().flat_map(|plan| &plan.after.targets);
     let generics = list(targets.filter(|target| target.is_generic()));
     if !generics.is_empty() {
         notes.push(format!("per-chip macros are not defined under {generics}; `splitcc lint` finds the #if tests that this breaks"));
@@ -53,42 +55,91 @@ fn notes(launch: &Launch) -> Vec<String> {
     notes
 }
 
-fn to_json(launch: &Launch, verdict: Option<&Verdict>) -> Value {
-    let plan = launch.prepared.plan.as_ref();
-    let words = launch.head().cloned().chain(launch.pieces().into_iter().flat_map(Piece::into_words));
-    let change = |(action, step, reason): (Action, &Step, &str)| {
-        let words: Vec<_> = step.arg.words.iter().map(|word| word.text.to_string_lossy()).collect();
-        json!({ "action": action, "words": words, "reason": reason })
-    };
-    let side_origins = |side: &SideRules| json!({ "opt": origin(&side.opt), "debug": origin(&side.debug) });
-    json!({
-        "command": words.map(|word| word.to_string_lossy().into_owned()).collect::<Vec<_>>(),
-        "policy": launch.policy.as_ref().and_then(|policy| policy.file.as_ref()).map(|path| path.to_string_lossy()),
-        "profile": plan.map(|plan| &plan.choice.profile),
-        "driver": plan.map(|plan| plan.compiler.driver.name()),
-        "job": plan.map(|plan| plan.after.job),
-        "offload": plan.and_then(|plan| plan.after.offload),
-        "host": plan.map(|plan| plan.after.host),
-        "device": plan.and_then(|plan| plan.after.device),
-        "targets": plan.map_or(&[][..], |plan| &plan.after.targets),
-        "before": plan.map(|plan| plan.before.outline()),
-        "origins": plan.map(|plan| json!({
-            "profile": plan.choice.why.to_string(),
-            "host": side_origins(&plan.choice.rules.host),
-            "device": side_origins(&plan.choice.rules.device),
-            "targets": targets_origin(plan),
-        })),
-        "changes": plan.into_iter().flat_map(edits).map(change).collect::<Vec<_>>(),
-        "warnings": plan.map_or(&[][..], |plan| &plan.warnings),
-        "averted": plan.map(Plan::averted).unwrap_or_default(),
-        "notes": notes(launch),
-        "verify": verdict,
-    })
+/// The JSON report. Its keys are stable, and what does not apply is `null`.
+#[derive(Default, Serialize)]
+struct Json<'a> {
+    command: Vec<String>,
+    policy: Option<String>,
+    profile: Option<&'a str>,
+    driver: Option<&'static str>,
+    job: Option<Job>,
+    offload: Option<Offload>,
+    host: Option<Settings>,
+    device: Option<Settings>,
+    targets: &'a [Target],
+    before: Option<Outline>,
+    origins: Option<Origins>,
+    changes: Vec<Change<'a>>,
+    warnings: &'a [Warning],
+    averted: Vec<Warning>,
+    notes: Vec<String>,
+    verify: Option<&'a Verdict>,
 }
 
-fn to_text(launch: &Launch, verdict: Option<&Verdict>) -> Result<String> {
+#[derive(Serialize)]
+struct Origins {
+    profile: String,
+    host: SideOrigins,
+    device: SideOrigins,
+    targets: String,
+}
+
+#[derive(Serialize)]
+struct SideOrigins {
+    opt: String,
+    debug: String,
+}
+
+#[derive(Serialize)]
+struct Change<'a> {
+    action: Action,
+    words: Vec<Cow<'a, str>>,
+    reason: &'a str,
+}
+
+fn to_json<'a>(execution: &'a Execution, verify: Option<&'a Verdict>) -> Json<'a> {
+    let policy_file = execution.policy.as_ref().and_then(|policy| policy.file.as_ref());
+    let json = Json {
+        command: execution.command.spelled_out().iter().map(|word| word.display().to_string()).collect(),
+        policy: policy_file.map(|path| path.display().to_string()),
+        notes: notes(execution),
+        verify,
+        ..Json::default()
+    };
+    let Some(plan) = &execution.plan else {
+        return json;
+    };
+    let side_origins = |side: &SideRules| SideOrigins { opt: origin(&side.opt), debug: origin(&side.debug) };
+    let change = |(action, step, reason): (Action, &'a Step, &'a str)| Change {
+        action,
+        words: step.arg.words.iter().map(|word| word.text.to_string_lossy()).collect(),
+        reason,
+    };
+    Json {
+        profile: Some(&plan.choice.profile),
+        driver: Some(plan.compiler.driver.name()),
+        job: Some(plan.after.job),
+        offload: plan.after.offload,
+        host: Some(plan.after.host),
+        device: plan.after.device,
+        targets: &plan.after.targets,
+        before: Some(plan.before.outline()),
+        origins: Some(Origins {
+            profile: plan.choice.why.to_string(),
+            host: side_origins(&plan.choice.rules.host),
+            device: side_origins(&plan.choice.rules.device),
+            targets: targets_origin(plan),
+        }),
+        changes: edits(plan).map(change).collect(),
+        warnings: &plan.warnings,
+        averted: plan.averted(),
+        ..json
+    }
+}
+
+fn to_text(execution: &Execution, verdict: Option<&Verdict>) -> Result<String> {
     let mut text = String::new();
-    match (&launch.prepared.plan, &launch.policy) {
+    match (&execution.plan, &execution.policy) {
         (Some(plan), Some(policy)) => {
             let mut head = Table::default();
             let mut row = |name: &str, value: String| head.row([(BOLD, name.to_owned()), (PLAIN, value)]);
@@ -119,10 +170,15 @@ fn to_text(launch: &Launch, verdict: Option<&Verdict>) -> Result<String> {
         )?,
         (_, None) => writeln!(text, "SPLITCC_DISABLE is set, so the command passes unchanged.\n")?,
     }
-    for note in notes(launch) {
+    for note in notes(execution) {
         writeln!(text, "{} {note}\n", paint(BOLD, "note:"))?;
     }
-    writeln!(text, "{}\n  {}", paint(BOLD, "command"), String::from_utf8_lossy(&launch.shell_command()))?;
+    writeln!(
+        text,
+        "{}\n  {}",
+        paint(BOLD, "command"),
+        String::from_utf8_lossy(&execution.command.for_shell())
+    )?;
     if let Some(verdict) = verdict {
         write!(text, "\n{}", verdict.to_text())?;
     }

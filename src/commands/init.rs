@@ -1,24 +1,25 @@
 //! `init`: writes the built-in policy, with examples of the other keys.
 
-use std::fs::File;
-use std::io::{ErrorKind, Write};
+use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
 use super::{OK, output};
+use crate::os;
 use crate::policy::{DEFAULT, FILE_NAME};
 
 const EXAMPLES: &str = include_str!("../../config/examples.toml");
 
 pub fn run() -> Result<u8> {
-    match File::create_new(FILE_NAME) {
-        Err(error) if error.kind() == ErrorKind::AlreadyExists => {
+    // The file gets its name only once it is whole, so a failure leaves nothing in a retry's way.
+    match os::draft_in(Path::new("."), [DEFAULT, EXAMPLES].concat().as_bytes())
+        .and_then(|file| Ok(file.persist_noclobber(FILE_NAME)?))
+    {
+        Err(_) if Path::new(FILE_NAME).symlink_metadata().is_ok() => {
             bail!("{FILE_NAME} exists already and is left as it is; edit it, or move it away first")
         }
-        file => file
-            .and_then(|mut file| file.write_all([DEFAULT, EXAMPLES].concat().as_bytes()))
-            .with_context(|| format!("cannot write {FILE_NAME}"))?,
-    }
+        written => written.with_context(|| format!("cannot write {FILE_NAME}"))?,
+    };
     output::print(&format!("Wrote {FILE_NAME}. It holds the built-in policy; change what you need.\n"))?;
     Ok(OK)
 }

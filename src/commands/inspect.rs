@@ -9,8 +9,8 @@ use super::output::{self, BAD, BOLD, GOOD, NOTICE, PLAIN, Table, paint, some_of}
 use crate::arch::{self, AmdTarget, Target};
 use crate::binary::{self, Contents, Image, UnitGroup, coverage};
 use crate::commands::progress::Progress;
+use crate::machine::gpus;
 use crate::os;
-use crate::system::{files, gpus};
 use crate::text::{count, list};
 
 #[derive(Default, Serialize)]
@@ -39,8 +39,11 @@ struct Failure {
     message: String,
 }
 
-pub fn run(paths: &[PathBuf], required: Option<&str>, as_json: bool) -> Result<u8> {
-    let required = required.map(required_gpus).transpose().context("--require")?.unwrap_or_default();
+pub fn run(paths: &[PathBuf], required: &[String], as_json: bool) -> Result<u8> {
+    let required = match required {
+        [] => Vec::new(),
+        lists => required_gpus(&lists.join(",")).context("--require")?,
+    };
     let mut progress = Progress::start();
     let mut reports = Vec::new();
     for path in paths {
@@ -71,7 +74,7 @@ fn required_gpus(names: &str) -> Result<Vec<Target>> {
     let mut required = arch::parse_list(names)?;
     ensure!(!required.is_empty(), "the list is empty; name a GPU, or `native`");
     if required.contains(&Target::Native) {
-        let local = gpus::find();
+        let local = super::here(gpus::find);
         ensure!(!local.is_empty(), "`native` needs an AMD GPU, and this machine shows none; name the GPUs");
         required.retain(|gpu| *gpu != Target::Native);
         arch::extend_unique(&mut required, local)?;
@@ -82,9 +85,9 @@ fn required_gpus(names: &str) -> Result<Vec<Target>> {
 fn read(path: &Path, progress: &mut Progress) -> Result<Contents> {
     /// Pages that were read are given back this often, so that a huge file does not stay resident.
     const RELEASE_EVERY: usize = 32 << 20;
-    let map = files::map(path)?;
+    let map = os::map(path)?;
     let open = |member: &Path, read: &mut dyn FnMut(&[u8]) -> Result<()>| {
-        read(&files::map(&path.with_file_name("").join(member))?)
+        read(&os::map(&path.with_file_name("").join(member))?)
     };
     let mut passed = 0;
     binary::read(&map, &open, &mut |bytes| {

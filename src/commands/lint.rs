@@ -9,9 +9,9 @@ use super::{OK, report, say};
 use crate::arch::{Target, amd};
 use crate::commands::progress::Progress;
 use crate::lint::{self, Finding, Generic};
-use crate::options::Options;
-use crate::system::{self, discover, files};
+use crate::options::PolicyOptions;
 use crate::text::{self, count, list};
+use crate::{launch, os};
 
 /// What a folder's files must end in to be read. A file that is named is always read.
 const ENDINGS: [&str; 21] = [
@@ -20,8 +20,8 @@ const ENDINGS: [&str; 21] = [
 ];
 const MAX_BYTES: usize = 256 << 20;
 
-pub fn run(paths: &[PathBuf], options: &Options) -> Result<u8> {
-    let policy = discover::policy(options, &system::working_folder())?;
+pub fn run(paths: &[PathBuf], options: &PolicyOptions) -> Result<u8> {
+    let policy = super::here(|site| launch::load_policy(options, site))?;
     let named: Vec<String> =
         policy.targets.value.iter().filter_map(Target::amd).map(|target| target.processor).collect();
     let is_wanted =
@@ -83,7 +83,7 @@ fn sources(root: &Path) -> impl Iterator<Item = Result<PathBuf>> + use<> {
 }
 
 fn check(path: &Path, generics: &[Generic]) -> Result<String> {
-    let bytes = files::map(path)?;
+    let bytes = os::map(path)?;
     ensure!(
         bytes.len() <= MAX_BYTES,
         "a source file may be at most {} MiB; list it in .gitignore or .ignore",

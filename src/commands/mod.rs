@@ -1,18 +1,22 @@
 //! One module for each thing that splitcc can be asked to do, with its output.
 
 pub mod audit;
+pub mod compile;
+mod database;
 pub mod explain;
 pub mod init;
 pub mod inspect;
-pub mod launch;
 pub mod lint;
 mod output;
 mod progress;
-pub mod run;
 pub mod setup;
 mod verify;
 
 use std::io::{Write, stderr};
+
+use crate::machine::{Site, ThisMachine};
+use crate::os;
+use crate::variables::Variables;
 
 pub const OK: u8 = 0;
 /// A check ran, and found a fault.
@@ -35,4 +39,13 @@ pub fn status(has_errors: bool, has_findings: bool) -> u8 {
         (false, true) => FOUND,
         (false, false) => OK,
     }
+}
+
+/// Does some work in this process's own folder, with its own variables.
+fn here<T>(work: impl FnOnce(Site) -> T) -> T {
+    work(Site {
+        machine: &ThisMachine,
+        folder: &os::working_folder(),
+        variables: &Variables::of_this_process(),
+    })
 }

@@ -2,17 +2,16 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
 use super::{OK, output};
-use crate::chain;
 use crate::driver::{self, Identity};
-use crate::options::Options;
+use crate::launch::{self, locate};
+use crate::machine::Site;
+use crate::options::PolicyOptions;
 use crate::os;
-use crate::system::{self, discover, locate};
 use crate::text::{count, list, shown};
 
 const MODULE: &str = include_str!("../../config/splitcc.cmake");
@@ -22,7 +21,7 @@ const MARK: &str = "# Written by `splitcc setup`, which replaces this file unles
 pub fn run(folder: &Path) -> Result<u8> {
     let program =
         std::env::current_exe().and_then(fs::canonicalize).context("cannot tell where splitcc is")?;
-    let names = compiler_names()?;
+    let names = super::here(compiler_names)?;
     let folder = std::path::absolute(folder)?;
     let (bin, module) = (folder.join("bin"), folder.join("splitcc.cmake"));
     fs::create_dir_all(&bin).with_context(|| format!("cannot make {}", bin.display()))?;
@@ -60,16 +59,15 @@ pub fn run(folder: &Path) -> Result<u8> {
 }
 
 /// The compilers on PATH, and those that the policy names.
-fn compiler_names() -> Result<BTreeSet<String>> {
-    let policy = discover::policy(&Options::default(), &system::working_folder())?;
+fn compiler_names(site: Site) -> Result<BTreeSet<String>> {
+    let policy = launch::load_policy(&PolicyOptions::default(), site)?;
     let mut names: BTreeSet<String> = policy.compiler_names().map(str::to_owned).collect();
-    for entry in locate::path_folders().iter().flat_map(fs::read_dir).flatten().flatten() {
-        let path = entry.path();
+    for path in site.variables.path().iter().flat_map(|folder| site.machine.list(folder)) {
         let name = crate::text::file_name(path.as_os_str());
         // hipcc starts hipcc.pl or hipcc.bin itself.
         let is_compiler = matches!(driver::identify(name), Identity::Known(_) | Identity::SystemCompiler)
             && !name.starts_with("hipcc.");
-        if is_compiler && locate::is_runnable(&path) && !locate::is_splitcc(&path) {
+        if is_compiler && locate::is_runnable(&path, site) && !locate::is_splitcc(&path, site) {
             names.insert(name.to_owned());
         }
     }
@@ -80,7 +78,7 @@ fn compiler_names() -> Result<BTreeSet<String>> {
 fn write_link(link: &Path, program: &Path) -> Result<bool> {
     match fs::read_link(link) {
         Ok(target) if target == program => return Ok(true),
-        Ok(target) if chain::is_splitcc(target.as_os_str()) => fs::remove_file(link)?,
+        Ok(target) if launch::is_splitcc(target.as_os_str()) => fs::remove_file(link)?,
         _ if fs::symlink_metadata(link).is_ok() => return Ok(false),
         _ => {}
     }
@@ -106,11 +104,7 @@ fn write_module(path: &Path, program: &Path) -> Result<bool> {
             return Ok(old == text);
         }
     }
-    let mut file = tempfile::Builder::new()
-        .permissions(os::ordinary_permissions())
-        .tempfile_in(path.parent().unwrap_or(path))?;
-    file.write_all(&text)?;
-    file.persist(path)?;
+    os::replace_file(path, &text)?;
     Ok(true)
 }
 

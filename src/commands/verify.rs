@@ -5,13 +5,12 @@ use std::process::{Command, Stdio};
 use anyhow::Result;
 use serde::Serialize;
 
-use super::launch::Launch;
 use super::output::{BAD, GOOD, paint};
 use crate::arch::Target;
-use crate::argument::{CCACHE_SKIP, Job};
-use crate::chain::Cache;
+use crate::argument::Job;
 use crate::invocation::Offload;
 use crate::invocation::listing::{self, DriverJob, Stage};
+use crate::launch::{CannotStart, Execution};
 use crate::plan::Summary;
 use crate::plan::apply::Piece;
 use crate::settings::Opt;
@@ -40,22 +39,17 @@ impl Verdict {
     }
 }
 
-pub fn verify(launch: &Launch) -> Result<Verdict> {
+pub fn verify(execution: &Execution) -> Result<Verdict> {
     let Some(intended) =
-        launch.prepared.plan.as_ref().map(|plan| &plan.after).filter(|after| after.generates.is_some())
+        execution.plan.as_ref().map(|plan| &plan.after).filter(|after| after.generates.is_some())
     else {
         return Ok(Verdict { jobs: 0, disagreements: Vec::new() });
     };
-    let mut launchers = launch.chain.launchers.clone();
-    launchers.truncate(
-        launchers.iter().position(|word| Cache::from_program(word).is_some()).unwrap_or(usize::MAX),
-    );
-    let mut pieces = launch.pieces();
-    pieces.retain(|piece| *piece != Piece::Word(CCACHE_SKIP.into()));
-    pieces.insert(0, Piece::Word("-###".into()));
-    let ready = launch.ready(&launchers, pieces)?;
-    let output = Command::new(&ready.program).args(&ready.words[1..]).stdin(Stdio::null()).output();
-    let output = output.map_err(|cause| ready.failed(cause))?;
+    let mut command = execution.without_cache();
+    command.args.insert(0, Piece::Word("-###".into()));
+    let program = command.program()?;
+    let output = Command::new(program).args(&command.words_to_run()?[1..]).stdin(Stdio::null()).output();
+    let output = output.map_err(|cause| CannotStart::refused(program, &cause))?;
 
     let listing = String::from_utf8_lossy(&output.stderr);
     let errors = listing.lines().filter(|line| !line.starts_with(' ') && line.contains("error:"));

@@ -1,5 +1,9 @@
 //! All that is specific to an operating system. It imports nothing from the rest of splitcc.
 
+mod files;
+mod processes;
 mod unix;
 
+pub use files::*;
+pub use processes::*;
 pub use unix::*;

@@ -79,25 +79,38 @@ pub fn open_without_waiting(path: &Path) -> io::Result<File> {
     File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)
 }
 
-pub fn is_executable(file: &Metadata) -> bool {
-    file.mode() & 0o111 != 0
+#[derive(Clone, Copy, Debug, Default)]
+pub struct FileFacts {
+    pub is_regular: bool,
+    pub is_folder: bool,
+    pub is_executable: bool,
+    pub is_world_writable: bool,
+    pub is_another_users: bool,
+    /// It has more than one hard link.
+    pub has_other_names: bool,
+    pub size: u64,
+    /// The same for every name of one file.
+    pub id: (u64, u64),
 }
 
-pub fn is_same_file(left: &Metadata, right: &Metadata) -> bool {
-    (left.dev(), left.ino()) == (right.dev(), right.ino())
+impl From<Metadata> for FileFacts {
+    fn from(file: Metadata) -> Self {
+        Self {
+            is_regular: file.is_file(),
+            is_folder: file.is_dir(),
+            is_executable: file.mode() & 0o111 != 0,
+            is_world_writable: file.mode() & 0o002 != 0,
+            is_another_users: file.uid() != user(),
+            has_other_names: file.nlink() > 1,
+            size: file.len(),
+            id: (file.dev(), file.ino()),
+        }
+    }
 }
 
-pub fn has_other_names(file: &Metadata) -> bool {
-    file.nlink() > 1
-}
-
-pub fn is_another_users(file: &Metadata) -> bool {
+pub fn user() -> u32 {
     // SAFETY: it takes nothing and cannot fail.
-    file.uid() != unsafe { libc::geteuid() }
-}
-
-pub fn is_world_writable(folder: &Metadata) -> bool {
-    folder.mode() & 0o002 != 0
+    unsafe { libc::geteuid() }
 }
 
 /// The permissions to ask for a new file, which the umask then narrows.
@@ -108,11 +121,6 @@ pub fn ordinary_permissions() -> fs::Permissions {
 /// A path to the running program.
 pub fn this_program() -> io::Result<PathBuf> {
     if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
-}
-
-/// The program that started this one.
-pub fn parent_program() -> Option<PathBuf> {
-    fs::read_link(format!("/proc/{}/exe", std::os::unix::process::parent_id())).ok()
 }
 
 /// Lets go of a mapped file's pages. They are read again if they are needed again.

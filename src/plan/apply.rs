@@ -7,7 +7,7 @@ use super::{Action, Step};
 use crate::argument::Role;
 use crate::driver::{Driver, Inputs};
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Piece {
     Word(OsString),
     /// Words that must reach the compiler in a new response file.

@@ -1,15 +1,42 @@
 //! Keeps caches and incremental builds true to the policy.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 
 use super::Context;
 use super::draft::Draft;
 use crate::argument::{Arg, CCACHE_SKIP, Carrier, Role, Word};
-use crate::chain::Cache;
 use crate::invocation::Invocation;
 use crate::os::os_string;
 use crate::policy::{Rules, relative};
+use crate::text::file_name;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cache {
+    Ccache,
+    Sccache,
+}
+
+impl Cache {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ccache => "ccache",
+            Self::Sccache => "sccache",
+        }
+    }
+
+    pub fn from_program(program: &OsStr) -> Option<Self> {
+        [Self::Ccache, Self::Sccache].into_iter().find(|cache| file_name(program) == cache.name())
+    }
+}
+
+/// Guarding a flag takes it out of its response file, where hipcc would not have seen it. So the command's
+/// own flags are guarded before anything is decided.
+pub fn prepare(draft: &mut Draft, cx: &Context) {
+    if cx.cache == Some(Cache::Ccache) && draft.view().generates().is_some() {
+        guard_from_ccache(draft, &Rules::default());
+    }
+}
 
 pub fn plan(draft: &mut Draft, rules: &Rules, cx: &Context) {
     depend_on_policy(draft, cx);
@@ -45,11 +72,12 @@ fn depend_on_policy(draft: &mut Draft, cx: &Context) {
 /// A cache hashes the flag, so a policy inside the checkout is named the same way in every checkout.
 fn policy_path(view: &Invocation, cx: &Context) -> Option<PathBuf> {
     let (file, home) = (cx.policy.file.as_deref()?, cx.policy.folder()?);
-    let holds = |path: &[u8]| !relative(&cx.folder.join(os_string(path.to_vec())), home).starts_with("..");
+    let holds =
+        |path: &[u8]| !relative(&cx.site.folder.join(os_string(path.to_vec())), home).starts_with("..");
     if cx.cache.is_some() && view.sources.iter().any(|source| holds(source.path)) {
         // The system follows `..` from where a folder really is.
-        let real_home = cx.machine.real_path(home)?;
-        return Some(relative(&real_home.join(file.file_name()?), cx.folder));
+        let real_home = cx.site.machine.real_path(home)?;
+        return Some(relative(&real_home.join(file.file_name()?), cx.site.folder));
     }
     Some(file.to_owned())
 }

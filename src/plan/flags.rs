@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use super::draft::Draft;
 use crate::argument::{AppliesTo, Arg, Carrier, Generates, Role, Word};
 use crate::invocation::parse;
-use crate::policy::{FlagPattern, Key, Rules};
+use crate::policy::{FlagPatterns, Key, Rules};
 use crate::text::{cite, shown};
 
 pub fn plan(draft: &mut Draft, rules: &Rules) -> Result<()> {
@@ -18,7 +18,7 @@ pub fn plan(draft: &mut Draft, rules: &Rules) -> Result<()> {
     let own: Vec<Vec<OsString>> =
         lists.into_iter().flatten().flat_map(|list| &list.value).map(spelling).collect();
     let is_matched =
-        |patterns: &[FlagPattern], arg: &Arg| matches(patterns, arg) && !own.contains(&spelling(arg));
+        |patterns: &FlagPatterns, arg: &Arg| matches(patterns, arg) && !own.contains(&spelling(arg));
 
     if let Some(remove) = &rules.remove {
         let why = format!("matches `remove` ({})", remove.origin);
@@ -89,8 +89,8 @@ fn spelling(arg: &Arg) -> Vec<OsString> {
 }
 
 /// A pattern may name a flag alone, or with its carrier or values after a space.
-fn matches(patterns: &[FlagPattern], arg: &Arg) -> bool {
-    let any = |text: &std::ffi::OsStr| patterns.iter().any(|pattern| pattern.matches(text));
+fn matches(patterns: &FlagPatterns, arg: &Arg) -> bool {
+    let any = |text: &std::ffi::OsStr| patterns.matches(text);
     arg.inner().next().is_some_and(any)
         || (arg.words.len() > 1
             && (any(&arg.texts().collect::<Vec<_>>().join(" ".as_ref()))

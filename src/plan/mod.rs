@@ -1,50 +1,35 @@
 //! The only place that decides. From a command's arguments and the policy it makes a [`Plan`].
 //!
-//! It opens no file and starts no process; what it needs to know comes through [`Machine`].
+//! It opens no file and starts no process; what it needs to know comes through its [`Context`].
 
 pub mod apply;
 mod caches;
 mod draft;
 mod flags;
-#[cfg(test)]
-mod laws;
 mod levels;
 mod profile;
 mod summary;
 mod targets;
 mod warnings;
 
-use std::path::{Path, PathBuf};
-
 use anyhow::Result;
 
+pub use caches::Cache;
 pub use draft::{Action, Step};
 pub use profile::Choice;
 pub use summary::{Outline, Summary};
 pub use warnings::{Warning, ids as warning_ids};
 
-use crate::arch::Target;
 use crate::argument::{Arg, Generates, Role, response};
-use crate::chain::Cache;
 use crate::driver::{Compiler, GCC};
+use crate::machine::Site;
 use crate::os::os_string;
 use crate::policy::{Origin, Policy};
 use draft::Draft;
 
-/// The facts from outside that a plan may ask for. Most plans ask for few.
-pub trait Machine {
-    /// A variable's value. An empty one is unset.
-    fn var(&self, name: &str) -> Option<String>;
-    fn gpus(&self) -> Vec<Target>;
-    /// A path with its links resolved.
-    fn real_path(&self, path: &Path) -> Option<PathBuf>;
-}
-
 pub struct Context<'a> {
     pub policy: &'a Policy,
-    pub machine: &'a dyn Machine,
-    /// Where the command runs; absolute.
-    pub folder: &'a Path,
+    pub site: Site<'a>,
     /// The cache between splitcc and the compiler.
     pub cache: Option<Cache>,
     /// The cache that started splitcc.
@@ -66,6 +51,7 @@ pub struct Plan {
 impl Plan {
     pub fn new(compiler: Compiler, args: Vec<Arg>, cx: &Context) -> Result<Self> {
         let mut draft = Draft::new(compiler, args);
+        caches::prepare(&mut draft, cx);
         let original = draft.view();
         let choice = profile::choose(&original, cx);
         let before = Summary::of(&original)?;

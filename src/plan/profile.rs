@@ -89,9 +89,8 @@ fn matches(entry: &Override, source: &[u8], cx: &Context) -> bool {
     let Some(base) = cx.policy.folder() else {
         return false;
     };
-    let source = cx.folder.join(os_string(source.to_vec()));
-    let any =
-        |source: &Path, base: &Path| entry.sources.value.iter().any(|pattern| pattern.matches(source, base));
-    let resolved = || Some((cx.machine.real_path(&source)?, cx.machine.real_path(base)?));
+    let source = cx.site.folder.join(os_string(source.to_vec()));
+    let any = |source: &Path, base: &Path| entry.sources.value.matches(source, base);
+    let resolved = || Some((cx.site.machine.real_path(&source)?, cx.site.machine.real_path(base)?));
     any(&source, base) || resolved().is_some_and(|(source, base)| any(&source, &base))
 }

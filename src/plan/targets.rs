@@ -2,12 +2,13 @@
 
 use anyhow::{Context as _, Result, bail, ensure};
 
+use super::Context;
 use super::draft::Draft;
-use super::{Context, Machine};
 use crate::arch::{self, Target};
 use crate::argument::{Arg, Carrier, Role, Word};
 use crate::invocation::targets::{self as named, Named};
 use crate::invocation::{Invocation, Offload};
+use crate::machine::{Site, gpus};
 use crate::policy::{Mode, Origin, Sourced};
 use crate::text::list;
 
@@ -30,7 +31,7 @@ pub fn plan(draft: &mut Draft, cx: &Context) -> Result<Option<Origin>> {
         && view.compiler.driver.target_variable().is_some()
         && !view.drops_targets()
         && !view.all(Role::Arch).any(|arg| view.compiler.driver.intercepts(arg))
-        && (cx.machine.var(HIPCC_VARIABLE).is_some() || !cx.machine.gpus().is_empty());
+        && (cx.site.variables.text(HIPCC_VARIABLE).is_some() || !gpus::find(cx.site).is_empty());
     let must_respell = named.misspelt || hipcc_would_add;
     if must_respell || !arch::same_set(&targets, &current) {
         let why = match &origin {
@@ -85,7 +86,7 @@ fn decide(
 
     let says_native = is_for_amd && targets.contains(&Target::Native);
     if says_native || (offload == Offload::Hip && targets.is_empty()) {
-        match local_targets(cx.machine)? {
+        match local_targets(cx.site)? {
             Some(mut local) => {
                 local.value.retain(|target| !named.refused.contains(target));
                 targets.retain(|target| *target != Target::Native);
@@ -124,22 +125,22 @@ fn decide(
 }
 
 /// The first of the environment's lists that has an AMD target, or else the machine's GPUs.
-fn local_targets(machine: &dyn Machine) -> Result<Option<Sourced<Vec<Target>>>> {
-    let gpus = || {
+fn local_targets(site: Site) -> Result<Option<Sourced<Vec<Target>>>> {
+    let chips = || {
         let plain = |gpu: Target| Target::parse(&gpu.amd()?.processor).ok();
-        machine.gpus().into_iter().filter_map(plain)
+        gpus::find(site).into_iter().filter_map(plain)
     };
     for name in VARIABLES {
-        let mut value = arch::parse_list(&machine.var(name).unwrap_or_default()).context(name)?;
+        let mut value = arch::parse_list(&site.variables.text(name).unwrap_or_default()).context(name)?;
         if value.contains(&Target::Native) {
-            value.extend(gpus());
+            value.extend(chips());
         }
         value.retain(|target| matches!(target, Target::Amd(_)));
         if !value.is_empty() {
             return Ok(Some(Sourced { value, origin: Origin::Named(name) }));
         }
     }
-    let value: Vec<Target> = gpus().collect();
+    let value: Vec<Target> = chips().collect();
     Ok((!value.is_empty()).then_some(Sourced { value, origin: Origin::Named("this machine's GPUs") }))
 }
 

@@ -144,7 +144,7 @@ fn hidden<'a>(facts: &'a Facts) -> impl Iterator<Item = (&'static str, Vec<Arg>)
             || (variable.on_links && facts.after.job == Job::Link)
     };
     driver.flag_variables().iter().filter(applies).filter_map(move |variable| {
-        let flags = (variable.flags)(&facts.cx.machine.var(variable.name)?);
+        let flags = (variable.flags)(&facts.cx.site.variables.text(variable.name)?);
         Some((variable.name, parse::parse_flags(flags, driver)))
     })
 }

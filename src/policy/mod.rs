@@ -1,5 +1,6 @@
 //! The policy: checked settings, each of which remembers where it came from.
 
+mod find;
 mod pattern;
 mod read;
 mod value;
@@ -11,7 +12,8 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, bail};
 
-pub use pattern::{FlagPattern, SourcePattern, relative};
+pub use find::load;
+pub use pattern::{FlagPatterns, SourcePatterns, relative};
 
 use crate::arch::{self, Target};
 use crate::argument::Arg;
@@ -80,8 +82,8 @@ pub struct Rules {
     pub host: SideRules,
     pub device: SideRules,
     pub flags: Key<Vec<Arg>>,
-    pub remove: Key<Vec<FlagPattern>>,
-    pub host_only: Key<Vec<FlagPattern>>,
+    pub remove: Key<FlagPatterns>,
+    pub host_only: Key<FlagPatterns>,
 }
 
 impl Rules {
@@ -113,7 +115,7 @@ impl Rules {
 
 #[derive(Debug)]
 pub struct Override {
-    pub sources: Sourced<Vec<SourcePattern>>,
+    pub sources: Sourced<SourcePatterns>,
     pub rules: Rules,
 }
 

@@ -1,78 +1,94 @@
-//! Globs for flags and for source paths. Neither compiles a regular expression.
+//! Globs for flags and for source paths.
 
+use std::ffi::OsStr;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
-use glob::{MatchOptions, Pattern};
+use globset::{Glob, GlobBuilder, GlobSet};
 
 use crate::text::cite;
 
-/// Matching backtracks at each wildcard, so their number is bounded.
-const MAX_WILDCARDS: usize = 16;
+/// With `is_path`, `*` stays inside one folder.
+fn glob(text: &str, is_path: bool) -> Result<Glob> {
+    // Braces hold choices only around a comma, as in a shell. `-DA={}` means itself.
+    let has_choices = text.split('{').skip(1).any(|rest| rest.contains('}')) && text.contains(',');
+    let pattern = if has_choices { text.to_owned() } else { text.replace('{', "[{]").replace('}', "[}]") };
+    let built = GlobBuilder::new(&pattern)
+        .literal_separator(is_path)
+        .backslash_escape(false)
+        .empty_alternates(true)
+        .build();
+    built.map_err(|error| anyhow!("the pattern {} is malformed: {}", cite(text), error.kind()))
+}
 
-fn compile(text: &str) -> Result<Pattern> {
-    ensure!(
-        text.matches('*').count() <= MAX_WILDCARDS,
-        "the pattern {} has more than {MAX_WILDCARDS} `*`; use a simpler one",
-        cite(text)
-    );
-    let braces = text.split_once('{').and_then(|(_, rest)| rest.split_once('}'));
-    ensure!(
-        !braces.is_some_and(|(inside, _)| inside.contains(',')),
-        "the pattern {} has `{{a,b}}`, which is not supported; list each choice as its own pattern",
-        cite(text)
-    );
-    Pattern::new(text).map_err(|error| anyhow!("the pattern {} is malformed: {}", cite(text), error.msg))
+fn set(globs: impl IntoIterator<Item = Glob>) -> Result<GlobSet> {
+    GlobSet::new(globs).map_err(|_| anyhow!("these patterns are too complex; use fewer or simpler ones"))
 }
 
 #[derive(Clone, Debug)]
-pub struct FlagPattern(Pattern);
+pub struct FlagPatterns(GlobSet);
 
-impl FlagPattern {
-    pub fn new(text: &str) -> Result<Self> {
-        ensure!(
-            text.starts_with(['-', '*', '?', '[']),
-            "the pattern {} can match no flag; start it with `-`",
-            cite(text)
-        );
-        compile(text).map(Self)
+impl FlagPatterns {
+    pub fn new(patterns: &[&str]) -> Result<Self> {
+        let read = |text: &&str| {
+            let can_match = text.starts_with(['-', '*', '?', '[', '{']);
+            ensure!(can_match, "the pattern {} can match no flag; start it with `-`", cite(text));
+            glob(text, false)
+        };
+        set(patterns.iter().map(read).collect::<Result<Vec<_>>>()?).map(Self)
     }
 
-    pub fn matches(&self, flag: &std::ffi::OsStr) -> bool {
-        self.0.matches(&flag.to_string_lossy())
+    pub fn matches(&self, flag: &OsStr) -> bool {
+        self.0.is_match(flag)
     }
 }
 
 /// `*` stays inside one folder and `**` crosses any number. A folder stands for all that is in it.
-#[derive(Clone, Debug)]
-pub struct SourcePattern(Pattern);
+#[derive(Debug)]
+pub struct SourcePatterns(Vec<(Start, GlobSet)>);
 
-impl SourcePattern {
-    pub fn new(text: &str) -> Result<Self> {
-        ensure!(
-            !text.contains('\\'),
-            "the pattern {} has a backslash; separate folders with `/`",
-            cite(text)
-        );
-        let tidy = normalise(Path::new(text));
-        let tidy = tidy.to_string_lossy();
-        compile(if tidy.is_empty() { "**" } else { &tidy }).map(Self)
+/// Where a pattern starts. A wildcard does not reach outside the policy's folder; only a written `..` does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Start {
+    Root,
+    FoldersAbovePolicy(usize),
+}
+
+fn start(path: &Path) -> Start {
+    match path.is_absolute() {
+        true => Start::Root,
+        false => Start::FoldersAbovePolicy(
+            path.components().take_while(|part| *part == Component::ParentDir).count(),
+        ),
+    }
+}
+
+impl SourcePatterns {
+    pub fn new(patterns: &[&str]) -> Result<Self> {
+        let read = |text: &&str| {
+            ensure!(
+                !text.contains('\\'),
+                "the pattern {} has a backslash; separate folders with `/`",
+                cite(text)
+            );
+            let tidy = normalise(Path::new(text));
+            let pattern = tidy.to_str().filter(|tidy| !tidy.is_empty()).unwrap_or("**");
+            Ok((start(&tidy), set([glob(pattern, true)?])?))
+        };
+        patterns.iter().map(read).collect::<Result<_>>().map(Self)
     }
 
     /// Both paths are absolute.
     pub fn matches(&self, source: &Path, policy_folder: &Path) -> bool {
-        let options = MatchOptions { require_literal_separator: true, ..MatchOptions::new() };
-        let pattern = self.0.as_str();
-        let path = if pattern.starts_with('/') { normalise(source) } else { relative(source, policy_folder) };
-        // A wildcard does not reach outside the policy's folder; only a written `..` does.
-        let ups = |path: &Path| path.components().take_while(|part| *part == Component::ParentDir).count();
-        ups(&path) == ups(Path::new(pattern))
-            && path.ancestors().any(|path| self.0.matches_with(&path.to_string_lossy(), options))
+        [relative(source, policy_folder), normalise(source)].iter().any(|path| {
+            let mut globs = self.0.iter().filter(|(own_start, _)| *own_start == start(path));
+            globs.any(|(_, glob)| path.ancestors().any(|path| glob.is_match(path)))
+        })
     }
 }
 
 /// Resolves `.` and `..` without looking at the disk.
-fn normalise(path: &Path) -> PathBuf {
+pub fn normalise(path: &Path) -> PathBuf {
     let mut parts: Vec<Component> = Vec::new();
     for part in path.components() {
         match (part, parts.last()) {
@@ -104,12 +120,16 @@ mod tests {
             ("hot/*.hip", "/p/hot/deep/x.hip", false),
             ("hot/*.hip", "/p/sub/hot/x.hip", false),
             ("hot/**/*.hip", "/p/hot/x.hip", true),
+            ("{hot,cold}/*.{hip,cu}", "/p/cold/x.cu", true),
+            ("{hot,cold}/*.{hip,cu}", "/p/warm/x.cu", false),
+            ("{hot}/*.hip", "/p/{hot}/x.hip", true),
             ("hot/", "/p/hot/deep/x.hip", true),
             ("**/*.hip", "/other/x.hip", false),
             ("../other/*.hip", "/other/x.hip", true),
             ("/other/*.hip", "/other/x.hip", true),
         ] {
-            let matches = SourcePattern::new(pattern).unwrap().matches(Path::new(source), Path::new("/p"));
+            let matches =
+                SourcePatterns::new(&[pattern]).unwrap().matches(Path::new(source), Path::new("/p"));
             assert_eq!(matches, wanted, "{pattern} on {source}");
         }
     }

@@ -8,8 +8,8 @@ use toml::de::DeTable;
 
 use super::value::{Document, Value, named};
 use super::{
-    AUTO, CompilerEntry, FlagPattern, Mode, Override, Policy, Profile, Rules, Severity, SideRules,
-    SourcePattern, Sourced,
+    AUTO, CompilerEntry, FlagPatterns, Mode, Override, Policy, Profile, Rules, Severity, SideRules,
+    SourcePatterns, Sourced,
 };
 use crate::arch::{self, Target};
 use crate::argument::{AppliesTo, Arg, Carrier, Role};
@@ -82,7 +82,7 @@ fn file_override(table: Value) -> Result<Override> {
     let Some(sources) = rules(&mut own, table, "sources")? else {
         return Err(table.error("an override needs the files that it is for; add sources = [\"src/*.hip\"]"));
     };
-    Ok(Override { sources: patterns(sources, SourcePattern::new)?, rules: own })
+    Ok(Override { sources: patterns(sources, SourcePatterns::new)?, rules: own })
 }
 
 /// Reads the keys that profiles and overrides share, and returns the value of the `extra` one.
@@ -93,8 +93,8 @@ fn rules<'a>(rules: &mut Rules, table: Value<'a>, extra: &str) -> Result<Option<
             "host" => side(&mut rules.host, value, AppliesTo::Host)?,
             "device" => side(&mut rules.device, value, AppliesTo::Device)?,
             "flags" => rules.flags = Some(flags(value, &AppliesTo::Both)?),
-            "remove" => rules.remove = Some(patterns(value, FlagPattern::new)?),
-            "host-only" => rules.host_only = Some(patterns(value, FlagPattern::new)?),
+            "remove" => rules.remove = Some(patterns(value, FlagPatterns::new)?),
+            "host-only" => rules.host_only = Some(patterns(value, FlagPatterns::new)?),
             _ if key == extra => found = Some(value),
             _ => return Err(value.unknown_key(&["host", "device", "flags", "remove", "host_only", extra])),
         }
@@ -186,19 +186,23 @@ fn flags(value: Value, applies_to: &AppliesTo) -> Result<Sourced<Vec<Arg>>> {
     Ok(value.sourced(args))
 }
 
-fn patterns<T>(value: Value, new: fn(&str) -> Result<T>) -> Result<Sourced<Vec<T>>> {
+fn patterns<T>(value: Value, new: fn(&[&str]) -> Result<T>) -> Result<Sourced<T>> {
     let mut words: Vec<&str> =
         value.items()?.iter().map(|item| item.text().map(str::trim)).collect::<Result<_>>()?;
     if let (false, [text]) = (value.is_list(), &words[..]) {
         let split: Vec<&str> = text.split_whitespace().collect();
-        if text.contains([';', ',']) || (split.len() > 1 && !split.iter().all(|word| word.starts_with('-'))) {
+        // A comma between braces separates a glob's choices.
+        let mut outside_braces = text.split('}').filter_map(|part| part.split('{').next());
+        if outside_braces.any(|part| part.contains([';', ',']))
+            || (split.len() > 1 && !split.iter().all(|word| word.starts_with('-')))
+        {
             return Err(ambiguous(value, text));
         }
         value.within_limit(split.len().saturating_sub(1))?;
         words = split;
     }
-    let patterns = words.into_iter().filter(|word| !word.is_empty()).map(new).collect::<Result<_>>();
-    Ok(value.sourced(patterns.map_err(|error| value.error(error))?))
+    words.retain(|word| !word.is_empty());
+    Ok(value.sourced(new(&words).map_err(|error| value.error(error))?))
 }
 
 fn arch(policy: &mut Policy, table: Value) -> Result<()> {

@@ -106,3 +106,11 @@ fn saved_forms_read_the_same_and_other_json_is_refused() {
     }
     sandbox.run("splitcc audit .").refused("compile_commands.json: .*CMAKE_EXPORT_COMPILE_COMMANDS");
 }
+
+#[test]
+fn nothing_is_rewritten_while_splitcc_is_disabled() {
+    let sandbox = Sandbox::new();
+    sandbox.write("db.json", json!([entry(".", "a.hip", "hipcc -O0 -g")]).to_string());
+    let report = sandbox.run("SPLITCC_DISABLE=1 splitcc audit --json db.json").quiet().json();
+    assert_eq!((&report["groups"], &report["untouched"]), (&json!([]), &json!(["a.hip"])));
+}

@@ -169,3 +169,18 @@ fn help_completions_and_the_manual_page_have_the_options() {
         format!("splitcc {}\n", env!("CARGO_PKG_VERSION"))
     );
 }
+
+#[test]
+fn every_report_shows_what_runs_behind_a_caches_link() {
+    let sandbox = Sandbox::new();
+    sandbox.recorder("cache/ccache").link("masks/clang++", "../cache/ccache");
+    sandbox.recorder("bin/clang++").link("links/clang++", SPLITCC);
+    let path = format!("PATH={0}/masks:{0}/links:{0}/bin", sandbox.root.display());
+    let run = |start: &str| sandbox.run(&format!("{path} {start} {COMPILE}")).ok();
+    let real = run("SPLITCC_VERBOSE=1 bin/splitcc");
+    let ran = real.words().join(" ");
+    assert_matches(&ran, r"^/.*/cache/ccache /.*/bin/clang\+\+ .*--ccache-skip");
+    assert_eq!(real.stderr, format!("splitcc: {ran}\n"));
+    assert_eq!(run("bin/splitcc --dry-run").stdout, format!("{ran}\n"));
+    assert_eq!(run("bin/splitcc explain --json").json()["command"], serde_json::json!(real.words()));
+}

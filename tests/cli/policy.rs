@@ -23,7 +23,11 @@ fn the_first_policy_found_is_the_only_one_read() {
     assert_eq!(device_opt(&sandbox, "splitcc"), "2");
     for (file, level, start) in [
         (".config/splitcc/config.toml", "1", "splitcc"),
-        ("xdg/splitcc/config.toml", "3", "XDG_CONFIG_HOME=../../xdg splitcc"),
+        (
+            "xdg/splitcc/config.toml",
+            "3",
+            &format!("XDG_CONFIG_HOME={} splitcc", sandbox.path("xdg").display()),
+        ),
         ("splitcc.toml", "s", "splitcc"),
         ("a/splitcc.toml", "z", "SPLITCC_POLICY= splitcc"),
         ("src/splitcc.toml", "g", "splitcc --source-dir ../../src"),
@@ -132,8 +136,8 @@ fn a_bad_policy_names_the_line_and_the_fix_and_starts_nothing() {
         (b"profiles.debug.remove = ['Werror']", "start it with `-`"),
         (b"profiles.debug.remove = ['-W[']", "malformed"),
         (b"profiles.release.overrides = [{ device.opt = 1 }]", "add sources"),
-        (b"profiles.debug.overrides = [{ sources = '*.{a,b}' }]", "one entry or several"),
-        (b"profiles.debug.overrides = [{ sources = ['*.{a,b}'] }]", "list each choice"),
+        (b"profiles.debug.overrides = [{ sources = '*.a,*.b' }]", "one entry or several"),
+        (b"profiles.debug.overrides = [{ sources = ['{*.{a,b}'] }]", "malformed"),
         (b"profiles.debug.overrides = [{ sources = 'src\\a.hip' }]", "separate folders with `/`"),
         (b"arch = { mode = 'fil' }", "did you mean `fill`"),
         (b"arch = { targets = 'gfx1100', Targets = 'gfx90a' }", "the same name"),
@@ -237,4 +241,22 @@ fn a_stored_policy_of_format_1_opens_whole() {
                   --offload-arch=gfx906 --offload-arch=gfx1100 -O0 -Xarch_host --optimize=1 -g";
     assert_eq!(json["command"], json!(wanted.split(' ').collect::<Vec<_>>()));
     assert_eq!((&json["warnings"][0]["severity"], &json["warnings"][1]), (&json!("error"), &json!(null)));
+}
+
+#[test]
+fn relative_folders_do_not_mislead_the_search() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a/b/xdg/splitcc/config.toml", "profiles.debug.device.opt = 1");
+    assert_eq!(device_opt(&sandbox, "XDG_CONFIG_HOME=xdg splitcc"), "2");
+    sandbox.write("a/b/splitcc.toml", "profiles.debug.device.opt = 1").write("a/src/.keep", "");
+    sandbox.write("a/splitcc.toml", "profiles.debug.device.opt = 3");
+    assert_eq!(device_opt(&sandbox, "splitcc --source-dir ../src"), "3");
+}
+
+#[test]
+fn a_failed_init_leaves_nothing_in_the_way() {
+    let sandbox = Sandbox::new();
+    sandbox.shell("trap '' XFSZ; ulimit -f 0; splitcc init").refused("cannot write splitcc.toml");
+    assert_eq!(sandbox.run("ls -A").ok().stdout, "bin\ntmp\n");
+    sandbox.run("splitcc init").quiet();
 }

@@ -6,19 +6,19 @@ use std::fmt::Write;
 use std::path::Path;
 
 use anyhow::Result;
-use serde_json::{Value, json};
+use serde::Serialize;
 
 use crate::arch::Target;
 use crate::commands::output::{BOLD, DIM, GOOD, NOTICE, PLAIN, Table, paint, some_of, target_list};
 use crate::invocation::Offload;
+use crate::launch::Execution;
 use crate::plan::{Outline, Warning};
-use crate::prepare::Prepared;
 use crate::settings::Settings;
 use crate::text::count;
 
 type Files<'a, Key> = BTreeMap<Key, Vec<&'a str>>;
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
+#[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
 struct Group {
     profile: String,
     offload: Option<Offload>,
@@ -37,13 +37,45 @@ pub struct Report<'a> {
     errors: Files<'a, String>,
 }
 
+/// The JSON report. Its keys are stable.
+#[derive(Serialize)]
+pub struct Json<'a> {
+    entries: usize,
+    groups: Vec<WithFiles<'a, &'a Group>>,
+    untouched: &'a [&'a str],
+    odd_targets: Vec<OddTargets<'a>>,
+    warnings: Vec<WithFiles<'a, &'a Warning>>,
+    incomplete: &'a [&'a str],
+    errors: Vec<WithFiles<'a, Message<'a>>>,
+}
+
+#[derive(Serialize)]
+struct WithFiles<'a, About> {
+    #[serde(flatten)]
+    about: About,
+    files: &'a [&'a str],
+}
+
+#[derive(Serialize)]
+struct Message<'a> {
+    message: &'a str,
+}
+
+/// A file whose targets are not those of most files in its language.
+#[derive(Serialize)]
+struct OddTargets<'a> {
+    file: &'a str,
+    targets: &'a [Target],
+    usual: &'a [Target],
+}
+
 impl<'a> Report<'a> {
-    pub fn add(&mut self, file: &'a str, prepared: &Prepared) {
+    pub fn add(&mut self, file: &'a str, execution: &Execution) {
         self.entries += 1;
-        if !prepared.missing.is_empty() {
+        if !execution.missing.is_empty() {
             self.incomplete.push(file);
         }
-        let Some(plan) = prepared.plan.as_ref().filter(|plan| plan.after.generates.is_some()) else {
+        let Some(plan) = execution.plan.as_ref().filter(|plan| plan.after.generates.is_some()) else {
             return self.untouched.push(file);
         };
         let (mut before, mut after) = (plan.before.outline(), plan.after.outline());
@@ -76,8 +108,7 @@ impl<'a> Report<'a> {
         groups
     }
 
-    /// Each file whose targets are not those of most files in its language, with both lists.
-    fn odd_targets(&self) -> Vec<(&'a str, &[Target], &[Target])> {
+    fn odd_targets(&self) -> Vec<OddTargets<'_>> {
         let mut sizes: BTreeMap<Offload, BTreeMap<&[Target], usize>> = BTreeMap::new();
         for (group, files) in &self.groups {
             if let Some(offload) = group.offload {
@@ -94,26 +125,28 @@ impl<'a> Report<'a> {
             if let Some(usual) =
                 group.offload.and_then(|offload| usual[&offload]).filter(|usual| *usual != targets)
             {
-                odd.extend(files.iter().map(|file| (*file, targets, usual)));
+                odd.extend(files.iter().map(|file| OddTargets { file, targets, usual }));
             }
         }
         odd
     }
 
-    pub fn to_json(&self) -> Value {
-        let group = |(group, files): (&Group, &Vec<&str>)| json!({ "profile": group.profile, "offload": group.offload, "before": group.before, "after": group.after, "files": files });
-        let odd = |(file, targets, usual)| json!({ "file": file, "targets": targets, "usual": usual });
-        let warning = |(warning, files): (&Warning, &Vec<&str>)| json!({ "id": warning.id, "message": warning.message, "severity": warning.severity, "files": files });
-        let error = |(message, files)| json!({ "message": message, "files": files });
-        json!({
-            "entries": self.entries,
-            "groups": self.largest_first().into_iter().map(group).collect::<Vec<_>>(),
-            "untouched": self.untouched,
-            "odd_targets": self.odd_targets().into_iter().map(odd).collect::<Vec<_>>(),
-            "warnings": self.warnings.iter().map(warning).collect::<Vec<_>>(),
-            "incomplete": self.incomplete,
-            "errors": self.errors.iter().map(error).collect::<Vec<_>>(),
-        })
+    pub fn to_json(&self) -> Json<'_> {
+        let errors =
+            self.errors.iter().map(|(message, files)| WithFiles { about: Message { message }, files });
+        Json {
+            entries: self.entries,
+            groups: self
+                .largest_first()
+                .into_iter()
+                .map(|(about, files)| WithFiles { about, files })
+                .collect(),
+            untouched: &self.untouched,
+            odd_targets: self.odd_targets(),
+            warnings: self.warnings.iter().map(|(about, files)| WithFiles { about, files }).collect(),
+            incomplete: &self.incomplete,
+            errors: errors.collect(),
+        }
     }
 
     pub fn to_text(&self, database: &Path) -> Result<String> {
@@ -155,7 +188,7 @@ impl<'a> Report<'a> {
         if !odd.is_empty() {
             writeln!(text, "\n{}", paint(NOTICE, "targets that differ from the rest:"))?;
         }
-        for (file, targets, usual) in odd {
+        for OddTargets { file, targets, usual } in odd {
             writeln!(text, "  {file}: {} (most have {})", target_list(targets), target_list(usual))?;
         }
         for (warning, files) in &self.warnings {

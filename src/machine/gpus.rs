@@ -1,9 +1,6 @@
 //! This machine's AMD GPUs, from the kernel's KFD topology.
 
-use std::fs;
-use std::path::PathBuf;
-
-use super::{is_on, var};
+use super::Site;
 use crate::arch::{AmdTarget, Target};
 
 const TOPOLOGY: &str = "/sys/class/kfd/kfd/topology";
@@ -11,12 +8,13 @@ const TOPOLOGY: &str = "/sys/class/kfd/kfd/topology";
 const SRAM_ECC: u64 = 0x0400_0000;
 
 /// Each kind of GPU once, with the modes that it runs in.
-pub fn find() -> Vec<Target> {
-    let topology = var("SPLITCC_KFD_TOPOLOGY").map_or(PathBuf::from(TOPOLOGY), PathBuf::from);
-    let nodes = fs::read_dir(topology.join("nodes")).into_iter().flatten().flatten();
+pub fn find(site: Site) -> Vec<Target> {
+    let topology = site.path(site.variables.get("SPLITCC_KFD_TOPOLOGY").unwrap_or(TOPOLOGY.as_ref()));
+    let nodes = site.machine.list(&topology.join("nodes"));
     // A container can list GPUs whose properties it may not read. They are not its own.
-    let properties = nodes.filter_map(|node| fs::read_to_string(node.path().join("properties")).ok());
-    let mut gpus: Vec<Target> = properties.filter_map(|text| gpu(&text, is_on("HSA_XNACK"))).collect();
+    let properties = nodes.iter().filter_map(|node| site.read_text(node.join("properties")));
+    let xnack = site.variables.is_on("HSA_XNACK");
+    let mut gpus: Vec<Target> = properties.filter_map(|text| gpu(&text, xnack)).collect();
     gpus.sort();
     gpus.dedup();
     gpus

@@ -2,15 +2,20 @@
 //! the real drivers.
 
 use std::ffi::OsString;
+use std::path::Path;
+
+use super::Execution;
 
 use proptest::prelude::*;
 use proptest::sample::select;
 
 use crate::argument::response;
-use crate::chain::Cache;
 use crate::fuzz::tests::seeded;
-use crate::fuzz::{COMPILERS, POLICIES, check_fixed_point, rewrite};
+use crate::fuzz::{COMPILERS, POLICIES, Scene, check_fixed_point};
+use crate::invocation::Offload;
 use crate::os::os_string;
+use crate::plan::Cache;
+use crate::settings::Opt;
 
 /// Arguments that a policy may touch.
 const CONCERNED: &[&str] = &[
@@ -78,6 +83,8 @@ const STEERING: &[&str] = &[
 struct Part {
     words: Vec<OsString>,
     is_concerned: bool,
+    /// Its words come in a response file, with those of the parts before it that do too.
+    is_in_file: bool,
 }
 
 fn part() -> impl Strategy<Value = Part> {
@@ -85,6 +92,7 @@ fn part() -> impl Strategy<Value = Part> {
         select(texts).prop_map(move |text: &str| Part {
             words: text.split(' ').map(Into::into).collect(),
             is_concerned,
+            is_in_file: false,
         })
     };
     let bytes = || prop::collection::vec(1..=255_u8, 0..6);
@@ -95,8 +103,15 @@ fn part() -> impl Strategy<Value = Part> {
     ];
     let with_value = (select(&["-o", "-MT", "-Xlinker", "-include"][..]), lookalike)
         .prop_map(|(flag, value)| vec![flag.into(), value]);
-    let other = prop_oneof![unknown, with_value].prop_map(|words| Part { words, is_concerned: false });
-    prop_oneof![4 => known(CONCERNED, true), 4 => known(STEERING, false), 1 => other]
+    let other = prop_oneof![unknown, with_value].prop_map(|words| Part {
+        words,
+        is_concerned: false,
+        is_in_file: false,
+    });
+    let part = prop_oneof![4 => known(CONCERNED, true), 4 => known(STEERING, false), 1 => other];
+    // clang drops an empty word from a response file.
+    (part, prop::bool::weighted(0.3))
+        .prop_map(|(part, wanted)| Part { is_in_file: wanted && !part.words.contains(&"".into()), ..part })
 }
 
 #[derive(Debug)]
@@ -110,9 +125,45 @@ struct Case {
 }
 
 impl Case {
-    fn args(&self) -> Vec<OsString> {
-        self.parts.iter().flat_map(|part| &part.words).chain(&self.tail).cloned().collect()
+    /// The scene with the case's response files, and the arguments as typed.
+    fn set_up(&self) -> (Scene, Vec<OsString>) {
+        let mut scene = Scene::new(self.compiler, self.policy.as_bytes(), self.cache);
+        let mut typed = Vec::new();
+        for (index, run) in self.parts.chunk_by(|left, right| left.is_in_file == right.is_in_file).enumerate()
+        {
+            let words = run.iter().flat_map(|part| &part.words);
+            if run[0].is_in_file {
+                scene.machine.files.insert(format!("/nowhere/{index}.rsp").into(), response::join(words));
+                typed.push(format!("@{index}.rsp").into());
+            } else {
+                typed.extend(words.cloned());
+            }
+        }
+        (scene, [typed, self.tail.clone()].concat())
     }
+
+    /// `None` for the one refusal that these cases may earn. Any other error fails the law.
+    fn rewrite(&self, scene: &Scene, typed: &[OsString]) -> Option<(Vec<OsString>, Execution)> {
+        match scene.rewrite(typed) {
+            Err(error)
+                if self.policy.contains("exclude") && error.to_string().contains("removes every target") =>
+            {
+                assert!(format!("{:?}", self.parts).contains("gfx906"), "{error}");
+                None
+            }
+            result => Some(result.unwrap()),
+        }
+    }
+}
+
+/// Replaces each response file that is passed on with its words.
+fn opened(scene: &Scene, words: Vec<OsString>) -> Vec<OsString> {
+    let open = |word: OsString| {
+        let name = word.to_str().and_then(|word| word.strip_prefix('@'));
+        let file = name.and_then(|name| scene.machine.files.get(&Path::new("/nowhere").join(name)));
+        file.map_or(vec![word], |bytes| response::split(bytes, false))
+    };
+    words.into_iter().flat_map(open).collect()
 }
 
 fn case() -> impl Strategy<Value = Case> {
@@ -133,20 +184,38 @@ proptest! {
 
     #[test]
     fn an_empty_plan_returns_the_input(case in case()) {
-        if let Ok((output, plan)) = rewrite(case.compiler, &case.args(), case.policy, case.cache) {
-            let is_empty = plan.is_none_or(|plan| plan.steps.iter().all(|step| step.edit.is_none()));
-            prop_assert_eq!(is_empty, output == case.args());
+        let (scene, typed) = case.set_up();
+        if let Some((output, execution)) = case.rewrite(&scene, &typed) {
+            let is_empty = execution.plan.is_none_or(|plan| plan.steps.iter().all(|step| step.edit.is_none()));
+            prop_assert_eq!(is_empty, output == typed);
         }
     }
 
     #[test]
     fn rewriting_twice_equals_rewriting_once(case in case()) {
-        check_fixed_point(case.compiler, &case.args(), case.policy, case.cache);
+        let (scene, typed) = case.set_up();
+        if let Some((once, execution)) = case.rewrite(&scene, &typed) {
+            check_fixed_point(&scene, &once, execution);
+        }
+    }
+
+    /// Without this law, a planner that changed nothing would keep all the others.
+    #[test]
+    fn a_named_profile_is_met(case in case()) {
+        let case = Case { compiler: "clang++", policy: "profile = 'device-debug'", ..case };
+        let (scene, typed) = case.set_up();
+        let after = scene.rewrite(&typed).unwrap().1.plan.unwrap().after;
+        if after.offload == Some(Offload::Hip) && after.has_sources {
+            prop_assert!(!after.builds_host() || after.host.opt == Opt::O0);
+            prop_assert!(after.device.is_none_or(|device| device.opt == Opt::Og));
+        }
     }
 
     #[test]
     fn other_arguments_keep_their_bytes_and_order(case in case()) {
-        if let Ok((output, _)) = rewrite(case.compiler, &case.args(), case.policy, case.cache) {
+        let (scene, typed) = case.set_up();
+        if let Some((output, _)) = case.rewrite(&scene, &typed) {
+            let output = opened(&scene, output);
             prop_assert!(output.ends_with(&case.tail));
             let mut rest = &output[..output.len() - case.tail.len()];
             for Part { words, .. } in case.parts.iter().filter(|part| !part.is_concerned) {

@@ -1,0 +1,203 @@
+//! The one description of what will run.
+
+use std::ffi::OsString;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::{error, fmt};
+
+use anyhow::{Context, Result};
+
+use super::chain::Chain;
+use super::locate::{self, Route};
+use super::rewrite::Rewrite;
+use crate::argument::{CCACHE_SKIP, response};
+use crate::machine::Site;
+use crate::options::Options;
+use crate::plan::apply::Piece;
+use crate::plan::{Cache, Plan, Warning};
+use crate::policy::Policy;
+use crate::{os, text};
+
+pub struct Execution {
+    /// The options of every splitcc in the command, merged.
+    pub options: Options,
+    /// `None` under `SPLITCC_DISABLE`.
+    pub policy: Option<Rc<Policy>>,
+    /// `None` for a command that splitcc does not rewrite.
+    pub plan: Option<Plan>,
+    /// Response files that the command names and that do not exist.
+    pub missing: Vec<PathBuf>,
+    pub command: CommandLine,
+    /// The file that runs when the cache is left out.
+    program_without_cache: Result<PathBuf, CannotStart>,
+}
+
+#[derive(Clone)]
+pub struct CommandLine {
+    /// The file that the first word names. A dry run needs none.
+    program: Result<PathBuf, CannotStart>,
+    pub launchers: Vec<OsString>,
+    pub compiler: OsString,
+    pub args: Vec<Piece>,
+}
+
+impl Execution {
+    pub(super) fn new(
+        chain: Chain,
+        route: Route,
+        policy: Option<Rc<Policy>>,
+        rewrite: Rewrite,
+        site: Site,
+    ) -> Self {
+        let hidden_cache = route.cache_program.clone().filter(|_| chain.cache().is_none());
+        let launchers: Vec<OsString> =
+            chain.launchers.into_iter().chain(hidden_cache.map(Into::into)).collect();
+        let program_without_cache = first_program(before_cache(&launchers), &route, site);
+        let program = first_program(&launchers, &route, site);
+        let command = CommandLine { program, launchers, compiler: route.word, args: rewrite.args };
+        Self {
+            options: chain.options,
+            policy,
+            plan: rewrite.plan,
+            missing: rewrite.missing,
+            command,
+            program_without_cache,
+        }
+    }
+
+    pub fn warnings(&self) -> &[Warning] {
+        self.plan.as_ref().map_or(&[], |plan| &plan.warnings)
+    }
+
+    /// The same command, for the compiler itself: with no cache, and none of the words meant for one.
+    pub fn without_cache(&self) -> CommandLine {
+        let args = self.command.args.iter().filter(|piece| **piece != Piece::Word(CCACHE_SKIP.into()));
+        CommandLine {
+            program: self.program_without_cache.clone(),
+            launchers: before_cache(&self.command.launchers).to_vec(),
+            compiler: self.command.compiler.clone(),
+            args: args.cloned().collect(),
+        }
+    }
+}
+
+fn before_cache(launchers: &[OsString]) -> &[OsString] {
+    launchers.split(|word| Cache::from_program(word).is_some()).next().unwrap_or_default()
+}
+
+/// A launcher finds the compiler by itself, unless the compiler's name would lead it back to splitcc.
+fn first_program(launchers: &[OsString], route: &Route, site: Site) -> Result<PathBuf, CannotStart> {
+    match (launchers.first(), &route.program) {
+        (_, None) if route.led_to_splitcc => Err(CannotStart::OnlySplitcc(route.word.clone())),
+        (Some(launcher), _) => {
+            locate::program(launcher, site).ok_or(CannotStart::NotOnPath(launcher.clone()))
+        }
+        (None, program) => program.clone().ok_or(CannotStart::NotOnPath(route.word.clone())),
+    }
+}
+
+impl CommandLine {
+    pub fn program(&self) -> Result<&Path, CannotStart> {
+        self.program.as_deref().map_err(Clone::clone)
+    }
+
+    fn head(&self) -> Vec<OsString> {
+        self.launchers.iter().chain([&self.compiler]).cloned().collect()
+    }
+
+    /// Every word, with any response file that splitcc would write spelled out.
+    pub fn spelled_out(&self) -> Vec<OsString> {
+        self.head().into_iter().chain(self.args.iter().cloned().flat_map(Piece::into_words)).collect()
+    }
+
+    /// A command for a shell. A response file that splitcc would write is a here-document.
+    pub fn for_shell(&self) -> Vec<u8> {
+        let mut words = self.head();
+        let mut redirections = Vec::new();
+        let mut documents = Vec::new();
+        let mut descriptor = 2;
+        for piece in &self.args {
+            match piece {
+                Piece::Word(word) => words.push(word.clone()),
+                Piece::File(inside) => {
+                    let body = response::join(inside);
+                    let mut end = String::from("END");
+                    while body.split(|&byte| byte == b'\n').any(|line| line == end.as_bytes()) {
+                        end.push('_');
+                    }
+                    descriptor += 1;
+                    words.push(format!("@/dev/fd/{descriptor}").into());
+                    redirections.extend(format!(" {descriptor}<<'{end}'").bytes());
+                    documents.extend([b"\n", &body[..], b"\n", end.as_bytes()].concat());
+                }
+            }
+        }
+        [text::shell_line(words), redirections, documents].concat()
+    }
+
+    /// The words for exec. This writes the response files, in memory.
+    pub fn words_to_run(&self) -> Result<Vec<OsString>> {
+        let mut words = self.head();
+        for piece in &self.args {
+            words.push(match piece {
+                Piece::Word(word) => word.clone(),
+                Piece::File(inside) => {
+                    let path =
+                        os::nameless_file(&response::join(inside)).context("cannot write a response file")?;
+                    format!("@{}", path.display()).into()
+                }
+            });
+        }
+        Ok(words)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum CannotStart {
+    NotOnPath(OsString),
+    /// Every program of this name is splitcc itself.
+    OnlySplitcc(OsString),
+    Refused {
+        program: PathBuf,
+        kind: ErrorKind,
+        cause: String,
+    },
+}
+
+impl CannotStart {
+    pub fn refused(program: &Path, cause: &io::Error) -> Self {
+        Self::Refused { program: program.to_owned(), kind: cause.kind(), cause: cause.to_string() }
+    }
+
+    /// As a shell has them.
+    pub fn status(&self) -> u8 {
+        match self {
+            Self::Refused { kind, .. } if !matches!(kind, ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+                126
+            }
+            _ => 127,
+        }
+    }
+}
+
+impl fmt::Display for CannotStart {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Refused { program, cause, .. } => write!(f, "cannot run {}: {cause}", program.display()),
+            Self::OnlySplitcc(name) => write!(
+                f,
+                "cannot find a {} that is not splitcc itself; put the real one on PATH, or give its path \
+                 under [compilers] in splitcc.toml",
+                name.display()
+            ),
+            Self::NotOnPath(name) => write!(
+                f,
+                "cannot find {} on PATH; install it or give its path (`splitcc --help` lists the commands)",
+                name.display()
+            ),
+        }
+    }
+}
+
+impl error::Error for CannotStart {}

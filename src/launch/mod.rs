@@ -1,0 +1,123 @@
+//! The one way from a typed command to what will run.
+//!
+//! [`resolve`] turns a [`Request`] into an [`Execution`]. The real run, the dry run, `SPLITCC_VERBOSE`,
+//! `explain` and `audit` all read that one value, so they cannot disagree. Nothing here reads a variable,
+//! a folder or a file of its own: all of that comes from the request and the [`Machine`].
+
+mod chain;
+mod execution;
+#[cfg(test)]
+mod laws;
+pub mod locate;
+mod rewrite;
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use anyhow::{Result, anyhow};
+
+pub use chain::is_splitcc;
+pub use execution::{CannotStart, CommandLine, Execution};
+
+use crate::machine::{Machine, Site};
+use crate::options::{Options, PolicyOptions};
+use crate::os;
+use crate::plan::{self, Cache, Context};
+use crate::policy::{self, Policy};
+use crate::variables::Variables;
+use chain::Chain;
+use locate::Route;
+use rewrite::Rewrite;
+
+#[derive(Clone, Default)]
+pub struct Request {
+    /// The options before `words`. Those of another splitcc among the words outrank them.
+    pub options: Options,
+    /// Options that outrank all others, as those given to `audit` do.
+    pub overriding_options: PolicyOptions,
+    /// Any launchers, the compiler, and its arguments.
+    pub words: Vec<OsString>,
+    /// splitcc was started through a link, whose path is the first word.
+    pub is_linked: bool,
+    /// The working folder: absolute, with its links resolved.
+    pub folder: PathBuf,
+    pub variables: Variables,
+}
+
+impl Request {
+    /// A command in this process's folder, with its variables.
+    pub fn here(options: Options, words: Vec<OsString>) -> Self {
+        let (folder, variables) = (os::working_folder(), Variables::of_this_process());
+        Self { options, words, folder, variables, ..Self::default() }
+    }
+}
+
+pub fn resolve(request: Request, machine: &dyn Machine) -> Result<Execution> {
+    Resolver::new(machine).resolve(request)
+}
+
+/// Resolves many requests, and looks for each folder's policy and compilers only once.
+pub struct Resolver<'a> {
+    machine: &'a dyn Machine,
+    places: HashMap<(PathBuf, Variables), Place>,
+}
+
+/// What has been found from one folder, with one set of variables.
+#[derive(Default)]
+struct Place {
+    policies: HashMap<PolicyOptions, Result<Rc<Policy>, String>>,
+    routes: HashMap<(OsString, bool), Route>,
+}
+
+impl<'a> Resolver<'a> {
+    pub fn new(machine: &'a dyn Machine) -> Self {
+        Self { machine, places: HashMap::new() }
+    }
+
+    pub fn resolve(&mut self, request: Request) -> Result<Execution> {
+        let Request { options, overriding_options, words, is_linked, folder, variables } = request;
+        let mut chain = if is_linked { Chain::linked(words) } else { Chain::read(options, &words)? };
+        chain.options.policy.merge(overriding_options);
+        let site = Site { machine: self.machine, folder: &folder, variables: &variables };
+        let place = self.places.entry((folder.clone(), variables.clone())).or_default();
+
+        let is_disabled = variables.is_on("SPLITCC_DISABLE");
+        let policy = (!is_disabled).then(|| place.policy(&chain.options.policy, site)).transpose()?;
+        let route = match policy.as_ref().and_then(|policy| policy.compiler_path(&chain.compiler)) {
+            Some(configured) => place.route(configured.value.clone().into(), false, site),
+            None => place.route(chain.compiler.clone(), is_linked, site),
+        };
+        let rewrite = match &policy {
+            None => Rewrite::untouched(&chain),
+            Some(policy) => {
+                let cache_in_front = chain.cache_in_front.or_else(|| calling_cache(self.machine));
+                let cache = chain.cache().or(route.cache);
+                Rewrite::new(&chain, &Context { policy, site, cache, cache_in_front })?
+            }
+        };
+        Ok(Execution::new(chain, route, policy, rewrite, site))
+    }
+}
+
+impl Place {
+    fn policy(&mut self, options: &PolicyOptions, site: Site) -> Result<Rc<Policy>> {
+        let load = || load_policy(options, site).map(Rc::new).map_err(|error| format!("{error:#}"));
+        self.policies.entry(options.clone()).or_insert_with(load).clone().map_err(|message| anyhow!(message))
+    }
+
+    fn route(&mut self, word: OsString, is_linked: bool, site: Site) -> Route {
+        let entry = self.routes.entry((word, is_linked));
+        entry.or_insert_with_key(|(word, _)| locate::compiler(word, is_linked, site)).clone()
+    }
+}
+
+pub fn load_policy(options: &PolicyOptions, site: Site) -> Result<Policy> {
+    policy::load(options, site, &plan::warning_ids())
+}
+
+/// The cache that started splitcc, if one did.
+fn calling_cache(machine: &dyn Machine) -> Option<Cache> {
+    Cache::from_program(machine.callers().next()?.program()?.as_os_str())
+}

@@ -1,0 +1,43 @@
+//! The one trait through which a command's resolution learns about the world.
+
+#[cfg(any(test, fuzzing))]
+mod fake;
+pub mod gpus;
+mod real;
+mod site;
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+#[cfg(any(test, fuzzing))]
+pub use fake::FakeMachine;
+pub use real::ThisMachine;
+pub use site::Site;
+
+use crate::os::{FileFacts, Process};
+
+pub trait Machine {
+    /// The file at `path`, after following links.
+    fn file(&self, path: &Path) -> io::Result<FileFacts>;
+
+    /// The folder entry at `path` itself, even if it is a link that leads nowhere.
+    fn entry(&self, path: &Path) -> Option<FileFacts>;
+
+    /// A file's bytes, up to one more than `limit`.
+    fn read(&self, path: &Path, limit: usize) -> io::Result<Vec<u8>>;
+
+    /// The paths of a folder's entries.
+    fn list(&self, folder: &Path) -> Vec<PathBuf>;
+
+    /// What a symbolic link holds.
+    fn link_target(&self, path: &Path) -> Option<PathBuf>;
+
+    /// A path with all its links resolved.
+    fn real_path(&self, path: &Path) -> Option<PathBuf>;
+
+    /// Whether a file is the running splitcc, or a copy of it.
+    fn is_this_program(&self, path: &Path) -> bool;
+
+    /// The process that started this one, then the one that started that, and so on.
+    fn callers(&self) -> Box<dyn Iterator<Item = Process>>;
+}

@@ -1,0 +1,47 @@
+//! Reading files that users name, with a bound on how much.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+
+use memmap2::Mmap;
+
+use tempfile::NamedTempFile;
+
+use super::{open_without_waiting, ordinary_permissions};
+
+/// Reads at most one byte more than `limit`, so that the caller can tell that it was passed.
+pub fn read_bounded(file: File, limit: usize) -> io::Result<Vec<u8>> {
+    let most = limit as u64 + 1;
+    let mut bytes = Vec::with_capacity(file.metadata()?.len().saturating_add(1).min(most) as usize);
+    file.take(most).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+/// Maps a regular file, so that its size costs no heap.
+pub fn map(path: &Path) -> io::Result<Mmap> {
+    let file = open_without_waiting(path)?;
+    if !file.metadata()?.is_file() {
+        return Err(io::Error::other("not a regular file"));
+    }
+    // SAFETY: the map is only read. As for any linker, the file must not shrink meanwhile.
+    unsafe { Mmap::map(&file) }
+}
+
+/// The working directory. One that was deleted reads as `.`, which holds nothing.
+pub fn working_folder() -> PathBuf {
+    std::env::current_dir().unwrap_or_else(|_| ".".into())
+}
+
+/// A file with a temporary name, which is removed unless it is given its real one.
+pub fn draft_in(folder: &Path, contents: &[u8]) -> io::Result<NamedTempFile> {
+    let mut file = tempfile::Builder::new().permissions(ordinary_permissions()).tempfile_in(folder)?;
+    file.write_all(contents)?;
+    Ok(file)
+}
+
+/// Writes a file so that every reader sees the old contents or the new, and never a part.
+pub fn replace_file(path: &Path, contents: &[u8]) -> io::Result<()> {
+    draft_in(path.parent().unwrap_or(path), contents)?.persist(path)?;
+    Ok(())
+}
