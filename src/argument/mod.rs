@@ -40,7 +40,7 @@ pub struct Arg {
 }
 
 /// The jobs that an argument reaches.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum AppliesTo {
     Both,
     Host,

@@ -108,7 +108,7 @@ fn compressed(bytes: &[u8], budget: &mut Budget) -> Result<(Unit, usize)> {
         1 => expand(zstd::Decoder::with_buffer(&mut rest)?.single_frame(), expanded),
         _ => bail!("compression method {method} is unknown to this splitcc"),
     }?;
-    // Version 1 ends where its stream does.
+    // A version 1 header has no size field, so the bundle ends where decompression stopped reading.
     Ok((unit, header + available - if length.is_some() { 0 } else { rest.len() }))
 }
 

@@ -137,6 +137,10 @@ impl<'a> Invocation<'a> {
         }
     }
 
+    pub fn has_host(&self) -> bool {
+        matches!(self.generates(), Some(Generates::HostOnly | Generates::Both))
+    }
+
     pub fn has_device(&self) -> bool {
         matches!(self.generates(), Some(Generates::DeviceOnly | Generates::Both))
     }

@@ -1,9 +1,9 @@
 //! Turns a plan's steps back into words, leaving alone each response file that has no edit in it.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 use std::ffi::OsString;
 
-use super::{Action, Step};
+use super::Step;
 use crate::argument::Role;
 use crate::driver::{Driver, Inputs};
 
@@ -32,41 +32,18 @@ struct Run<'a> {
 }
 
 /// `typed` is the arguments as given, and `pipes` the positions of `@file` words that were pipes.
+///
+/// Before: `g++ @kept.rsp @edited.rsp`, where the second holds `-Ib -O2`. After: `g++ @kept.rsp -Ib -O0`.
 pub fn apply(steps: &[Step], typed: &[OsString], pipes: &[usize], driver: &dyn Driver) -> Vec<Piece> {
     if pipes.is_empty() && steps.iter().all(|step| step.edit.is_none()) {
         return typed.iter().cloned().map(Piece::Word).collect();
     }
-    let mut is_edited: BTreeMap<usize, bool> = pipes.iter().map(|&file| (file, true)).collect();
-    let is_single = steps.iter().filter(|step| step.arg.role == Role::Input).count() == 1;
-    let mut inputs = Inputs { is_single, language_is_stated: false };
-    let mut runs: Vec<Run> = Vec::new();
-    for step in steps {
-        inputs.language_is_stated |= step.arg.role == Role::Language && step.arg.value() != b"none";
-        for word in &step.arg.words {
-            if let (Some(file), Some(_)) = (word.file, step.action()) {
-                is_edited.insert(file, true);
-            }
-            if step.action() == Some(Action::Remove) {
-                continue;
-            }
-            if runs.last().is_none_or(|run| run.file != word.file) {
-                // A file that comes back has had words put into its middle.
-                if let Some(file) = word.file {
-                    is_edited.entry(file).and_modify(|edited| *edited = true).or_insert(false);
-                }
-                runs.push(Run { file: word.file, words: Vec::new(), must_hide: false });
-            }
-            if let Some(run) = runs.last_mut() {
-                run.words.push(&word.text);
-                run.must_hide |=
-                    word.file.is_some() && !driver.reads_inline_alike(&step.arg, word.bytes(), inputs);
-            }
-        }
-    }
-
-    let kept_file = |run: &Run| run.file.filter(|file| !is_edited[file]);
+    let runs = runs(steps, driver);
+    let changed = changed_files(steps, &runs, pipes);
+    let kept_file = |run: &Run| run.file.filter(|file| !changed.contains(file));
     let spelled_out = runs.iter().filter(|run| kept_file(run).is_none()).flat_map(|run| &run.words);
     let is_too_long = spelled_out.map(|word| word.len() + 1).sum::<usize>() > driver.longest_inline_command();
+
     let mut pieces = Vec::new();
     for run in &runs {
         let words = run.words.iter().map(|&word| word.clone());
@@ -79,4 +56,34 @@ pub fn apply(steps: &[Step], typed: &[OsString], pipes: &[usize], driver: &dyn D
         }
     }
     pieces
+}
+
+/// Groups the words that stay by the place that they came from.
+fn runs<'a>(steps: &'a [Step], driver: &dyn Driver) -> Vec<Run<'a>> {
+    let is_single = steps.iter().filter(|step| step.arg.role == Role::Input).count() == 1;
+    let mut inputs = Inputs { is_single, language_is_stated: false };
+    let mut runs: Vec<Run> = Vec::new();
+    for Step { arg, .. } in steps.iter().filter(|step| step.is_live()) {
+        inputs.language_is_stated |= arg.role == Role::Language && arg.value() != b"none";
+        for word in &arg.words {
+            let must_hide = word.file.is_some() && !driver.reads_inline_alike(arg, word.bytes(), inputs);
+            match runs.last_mut().filter(|run| run.file == word.file) {
+                Some(run) => {
+                    run.words.push(&word.text);
+                    run.must_hide |= must_hide;
+                }
+                None => runs.push(Run { file: word.file, words: vec![&word.text], must_hide }),
+            }
+        }
+    }
+    runs
+}
+
+/// The response files that cannot be passed on: pipes, those with an edit, and those that have had
+/// words put into their middle, and so make more than one run.
+fn changed_files(steps: &[Step], runs: &[Run], pipes: &[usize]) -> BTreeSet<usize> {
+    let edited = steps.iter().filter(|step| step.edit.is_some()).flat_map(|step| &step.arg.words);
+    let mut seen = BTreeSet::new();
+    let interrupted = runs.iter().filter_map(|run| run.file).filter(|file| !seen.insert(*file));
+    edited.filter_map(|word| word.file).chain(interrupted).chain(pipes.iter().copied()).collect()
 }

@@ -46,6 +46,8 @@ pub fn plan(draft: &mut Draft, rules: &Rules, cx: &Context) {
 }
 
 /// Lists the policy in the depfile, so that an edit to it rebuilds.
+///
+/// Before: `clang -MD -c a.c`. After: the same, and `-Xclang -fdepfile-entry=splitcc.toml`.
 fn depend_on_policy(draft: &mut Draft, cx: &Context) {
     // GCC has no such flag, and sccache will not cache a command that has it.
     if cx.policy.file.is_none()
@@ -84,6 +86,8 @@ fn policy_path(view: &Invocation, cx: &Context) -> Option<PathBuf> {
 
 /// ccache 4.9.1 to 4.11.3 drop `-Xarch_host` and its value without a word, and no version caches a
 /// command with `-Xarch_device` beside it. Neither happens to words that ccache is told to skip.
+///
+/// Before: `-Xarch_host -O0`. After: `--ccache-skip -Xarch_host --ccache-skip -O0`.
 fn guard_from_ccache(draft: &mut Draft, rules: &Rules) {
     let has_side_flags =
         rules.host.flags.is_some() || rules.device.flags.is_some() || rules.host_only.is_some();

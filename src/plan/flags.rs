@@ -1,21 +1,23 @@
 //! The policy's `remove`, `host_only` and three `flags` keys.
 
+use std::collections::HashSet;
 use std::ffi::OsString;
 
 use anyhow::{Result, bail};
 
 use super::draft::Draft;
-use crate::argument::{AppliesTo, Arg, Carrier, Generates, Role, Word};
+use crate::argument::{AppliesTo, Arg, Carrier, Role, Word};
 use crate::invocation::parse;
-use crate::policy::{FlagPatterns, Key, Rules};
+use crate::policy::{FlagPatterns, Key, Origin, Rules};
 use crate::text::{cite, shown};
 
+/// A flag without its carrier: see [`spelling`].
+type Spelling = Vec<OsString>;
+
 pub fn plan(draft: &mut Draft, rules: &Rules) -> Result<()> {
+    // The policy's own flags are never removed or moved, so that a second rewrite changes nothing.
     let lists = [&rules.flags, &rules.host.flags, &rules.device.flags];
-    if rules.remove.is_none() && rules.host_only.is_none() && lists.iter().all(|list| list.is_none()) {
-        return Ok(());
-    }
-    let own: Vec<Vec<OsString>> =
+    let own: HashSet<Spelling> =
         lists.into_iter().flatten().flat_map(|list| &list.value).map(spelling).collect();
     let is_matched =
         |patterns: &FlagPatterns, arg: &Arg| matches(patterns, arg) && !own.contains(&spelling(arg));
@@ -29,30 +31,11 @@ pub fn plan(draft: &mut Draft, rules: &Rules) -> Result<()> {
     let is_offloading = view.offload.is_some();
     let is_compile = !view.sources.is_empty();
     let has_device = view.has_device();
-    let has_host =
-        matches!(view.generates(), Some(Generates::HostOnly | Generates::Both)) && !view.has_separate_host();
+    let has_host = view.has_host() && !view.has_separate_host();
 
     if let Some(host_only) = rules.host_only.as_ref().filter(|_| has_device && is_compile) {
-        let why = format!("matches `host_only` ({})", host_only.origin);
-        let is_stray = |arg: &Arg| {
-            arg.applies_to == AppliesTo::Both && is_ordinary(arg) && is_matched(&host_only.value, arg)
-        };
-        if !has_host {
-            draft.remove(&why, is_stray);
-        }
-        if let Some(arg) = draft.args().find(|arg| is_stray(arg) && one_word(arg).is_none()) {
-            bail!(
-                "{}: `host_only` matches {}, but compilers take a single word for one side; narrow the pattern",
-                host_only.origin,
-                cite(&shown(arg.texts()))
-            );
-        }
-        draft.replace(&why, |arg| {
-            let words = ["-Xarch_host".into(), one_word(arg).filter(|_| is_stray(arg))?];
-            Some(words.map(|text| Word { text, file: arg.words[0].file }).into())
-        });
+        keep_from_device(draft, &host_only.origin, has_host, |arg| is_matched(&host_only.value, arg))?;
     }
-
     if is_offloading {
         add(draft, &rules.flags, AppliesTo::Both, &own);
     }
@@ -62,6 +45,31 @@ pub fn plan(draft: &mut Draft, rules: &Rules) -> Result<()> {
     if is_compile && has_device {
         add(draft, &rules.device.flags, if has_host { AppliesTo::Device } else { AppliesTo::Both }, &own);
     }
+    Ok(())
+}
+
+/// `host_only`. Before: `clang++ -fcf-protection -c k.hip`. After: `clang++ -Xarch_host -fcf-protection -c k.hip`.
+fn keep_from_device(
+    draft: &mut Draft,
+    origin: &Origin,
+    has_host: bool,
+    is_matched: impl Fn(&Arg) -> bool,
+) -> Result<()> {
+    let why = format!("matches `host_only` ({origin})");
+    let is_stray = |arg: &Arg| arg.applies_to == AppliesTo::Both && is_ordinary(arg) && is_matched(arg);
+    if !has_host {
+        draft.remove(&why, is_stray);
+    }
+    if let Some(arg) = draft.args().find(|arg| is_stray(arg) && one_word(arg).is_none()) {
+        bail!(
+            "{origin}: `host_only` matches {}, but compilers take a single word for one side; narrow the pattern",
+            cite(&shown(arg.texts()))
+        );
+    }
+    draft.replace(&why, |arg| {
+        let words = ["-Xarch_host".into(), one_word(arg).filter(|_| is_stray(arg))?];
+        Some(words.map(|text| Word { text, file: arg.words[0].file }).into())
+    });
     Ok(())
 }
 
@@ -84,7 +92,7 @@ fn one_word(arg: &Arg) -> Option<OsString> {
 }
 
 /// A flag without its carrier, and in one word if it can be, so that `-D X` equals `-DX`.
-fn spelling(arg: &Arg) -> Vec<OsString> {
+fn spelling(arg: &Arg) -> Spelling {
     one_word(arg).map_or_else(|| arg.inner().map(Into::into).collect(), |word| vec![word])
 }
 
@@ -97,41 +105,58 @@ fn matches(patterns: &FlagPatterns, arg: &Arg) -> bool {
                 || one_word(arg).is_some_and(|word| any(&word))))
 }
 
-/// What a flag sets, whatever it sets it to: `-fx`, `-fno-x` and `-fx=1` are one family.
-fn family(spelling: &[OsString]) -> (u8, &[u8]) {
+/// What a flag sets, whatever it sets it to: `-fx`, `-fno-x` and `-fx=1` are one family, and so are
+/// `-g` and `-g3`.
+fn family(arg: &Arg) -> Vec<u8> {
+    if matches!(arg.role, Role::Debug(debug) if !debug.has_other_effects) {
+        return b"g".to_vec();
+    }
+    let spelling = spelling(arg);
     let (letter, name) = match spelling.first().map_or(&[][..], |word| word.as_encoded_bytes()) {
         [b'-', b'U', name @ ..] => (b'D', name),
         [b'-', letter, name @ ..] => (*letter, name.strip_prefix(b"no-").unwrap_or(name)),
         other => (0, other),
     };
-    (letter, name.split(|&byte| byte == b'=').next().unwrap_or(name))
+    [&[letter], name.split(|&byte| byte == b'=').next().unwrap_or(name)].concat()
 }
 
-/// Appends each flag, unless the command has it and does not undo it later.
-fn add(draft: &mut Draft, flags: &Key<Vec<Arg>>, applies_to: AppliesTo, own: &[Vec<OsString>]) {
+/// The policy's flags that the command has, with no other flag of the same family after them.
+fn in_force(
+    draft: &Draft,
+    applies_to: &AppliesTo,
+    own: &HashSet<Spelling>,
+) -> HashSet<(AppliesTo, Spelling)> {
+    let mut undone = HashSet::new();
+    let mut found = HashSet::new();
+    for arg in draft.args().rev() {
+        // A flag for this side counts as one for both, since `add` would give it no more than that.
+        let side = if arg.applies_to == *applies_to { AppliesTo::Both } else { arg.applies_to.clone() };
+        let is_undone =
+            [AppliesTo::Both, side.clone()].into_iter().any(|side| undone.contains(&(side, family(arg))));
+        if !own.contains(&spelling(arg)) {
+            undone.insert((side, family(arg)));
+        } else if !is_undone {
+            found.insert((side, spelling(arg)));
+        }
+    }
+    found
+}
+
+/// Appends each flag that is not in force already.
+///
+/// With `host.flags = "-I inc"`. Before: `clang++ -c k.hip`. After: `clang++ -c k.hip -Xarch_host -Iinc`.
+fn add(draft: &mut Draft, flags: &Key<Vec<Arg>>, applies_to: AppliesTo, own: &HashSet<Spelling>) {
     let Some(flags) = flags else {
         return;
     };
-    let is_in_force = |flag: &Arg| {
-        let wanted = spelling(flag);
-        let own_letter = family(&wanted).0;
-        let sets_debug = |arg: &Arg| matches!(arg.role, Role::Debug(debug) if !debug.has_other_effects);
-        let is_kin = |arg: &&Arg| {
-            let reaches = arg.applies_to == AppliesTo::Both
-                || arg.applies_to == applies_to
-                || arg.applies_to == flag.applies_to;
-            // A cheap first test: a family has one letter, but for -D and -U.
-            let has_letter =
-                matches!(arg.flag(), [b'-', letter, ..] if [own_letter, b'U', b'-'].contains(letter));
-            reaches
-                && ((sets_debug(arg) && sets_debug(flag))
-                    || (has_letter && family(&spelling(arg)) == family(&wanted)))
-        };
-        let mut kin = draft.args().rev().filter(is_kin).map(spelling);
-        kin.find(|other| *other == wanted || !own.contains(other)).is_some_and(|last| last == wanted)
+    let present = in_force(draft, &applies_to, own);
+    let is_present = |flag: &Arg| {
+        [AppliesTo::Both, flag.applies_to.clone()]
+            .into_iter()
+            .any(|side| present.contains(&(side, spelling(flag))))
     };
     let mut words: Vec<OsString> = Vec::new();
-    for flag in flags.value.iter().filter(|flag| !is_in_force(flag)) {
+    for flag in flags.value.iter().filter(|flag| !is_present(flag)) {
         match applies_to {
             AppliesTo::Both => words.extend(flag.texts().map(Into::into)),
             AppliesTo::Host => words.extend(["-Xarch_host".into()].into_iter().chain(spelling(flag))),

@@ -118,46 +118,34 @@ fn levels_are_right(view: &Invocation, goals: &[Goal]) -> bool {
     goals.iter().all(is_right) && !link_is_misled(view, view.stated_opt(Pass::Host), goals[0].settings.opt)
 }
 
+/// The device's level goes plainly, and each other goal's behind its `-Xarch_*`.
+///
+/// Before: `clang++ -O0 -c k.hip`. After: `clang++ -c k.hip -O2 -Xarch_host -O0`.
 fn set_levels(draft: &mut Draft, goals: &[Goal]) {
     let view = draft.view();
     let (plain, others) = (&goals[0], &goals[1..]);
-    let opt = plain.settings.opt;
-    let host = others.iter().find(|goal| goal.applies_to == AppliesTo::Host).map(|goal| goal.settings.opt);
-    // With no plain level at all, the host is at -O0 and the link at its own -O2.
-    let no_plain_level = link_is_misled(&view, host, opt);
-    let is_scripted = view.compiler.driver.acts_on_last_level_word();
-    let hipcc_would_drop_inlining = is_scripted
-        && view.offload == Some(Offload::Hip)
-        && view.job >= Job::Compile
-        && host == Some(Opt::O0)
-        && opt != Opt::O0;
+    let host = others.iter().find(|goal| goal.applies_to == AppliesTo::Host);
+    let host_opt = host.map(|goal| goal.settings.opt);
+    let needs_restating = driver_would_stop_inlining(&view, host_opt, plain.settings.opt);
 
-    let plain_flag = opt.to_string();
-    let is_plain_flag =
-        |arg: &Arg| arg.carrier == Carrier::None && arg.is_visible() && arg.flag() == plain_flag.as_bytes();
-    let mut plain_flags = view.level_flags(plain.pass()).filter(|arg| arg.carrier == Carrier::None);
-    let is_stated = !no_plain_level && plain_flags.next_back().is_some_and(is_plain_flag);
-    drop(plain_flags);
-    draft.remove("compilers before LLVM 21 refuse or ignore this spelling", Arg::is_fragile_level);
-    draft.remove("replaced by the levels below", |arg| {
-        matches!(arg.role, Role::Level(level) if !level.has_other_effects)
-            && !(is_stated && is_plain_flag(arg))
-    });
-
-    if !is_stated && !no_plain_level {
-        draft.append(&format!("the {}'s level", plain.name()), [plain_flag]);
-    }
-    if no_plain_level || hipcc_would_drop_inlining {
-        let why = if no_plain_level {
-            "the device's level; a host -O0 would reach the device link in LLVM 19"
-        } else {
-            draft.append("the host's level", goals[1].scoped("-O0"));
-            "restates the device's level; hipcc 5 stops inlining when the last -O is -O0"
-        };
-        // hipcc looks only at words that start with -O, and -O3 is one that -Xarch_device takes.
-        let spelling = scoped_level(opt);
-        let decoy = (is_scripted && !spelling.starts_with("-O")).then(|| plain.scoped("-O3"));
-        draft.append(why, decoy.into_iter().flatten().chain(plain.scoped(spelling)));
+    if link_is_misled(&view, host_opt, plain.settings.opt) {
+        // With no plain level at all, the host is at -O0 and the link at its own -O2.
+        remove_levels(draft, |_| false);
+        append_device_level(
+            draft,
+            plain,
+            "the device's level; a host -O0 would reach the device link in LLVM 19",
+        );
+    } else {
+        set_plain_level(draft, plain);
+        if let Some(host) = host.filter(|_| needs_restating) {
+            draft.append("the host's level", host.scoped("-O0"));
+            append_device_level(
+                draft,
+                plain,
+                "restates the device's level; hipcc 5 stops inlining when the last -O is -O0",
+            );
+        }
     }
     for goal in others {
         if draft.view().settings(goal.pass()).opt != goal.settings.opt {
@@ -169,6 +157,44 @@ fn set_levels(draft: &mut Draft, goals: &[Goal]) {
     }
 }
 
+fn driver_would_stop_inlining(view: &Invocation, host: Option<Opt>, device: Opt) -> bool {
+    view.compiler.driver.acts_on_last_level_word()
+        && view.offload == Some(Offload::Hip)
+        && view.job >= Job::Compile
+        && host == Some(Opt::O0)
+        && device != Opt::O0
+}
+
+/// Leaves one level in the command: the goal's, as a plain flag. It stays in place if it is there already.
+fn set_plain_level(draft: &mut Draft, goal: &Goal) {
+    let flag = goal.settings.opt.to_string();
+    let is_the_flag =
+        |arg: &Arg| arg.carrier == Carrier::None && arg.is_visible() && arg.flag() == flag.as_bytes();
+    let last_plain = draft.view().level_flags(goal.pass()).rfind(|arg| arg.carrier == Carrier::None);
+    let is_stated = last_plain.is_some_and(is_the_flag);
+    remove_levels(draft, |arg| is_stated && is_the_flag(arg));
+    if !is_stated {
+        draft.append(&format!("the {}'s level", goal.name()), [flag]);
+    }
+}
+
+fn remove_levels(draft: &mut Draft, stays: impl Fn(&Arg) -> bool) {
+    draft.remove("compilers before LLVM 21 refuse or ignore this spelling", Arg::is_fragile_level);
+    draft.remove("replaced by the levels below", |arg| {
+        matches!(arg.role, Role::Level(level) if !level.has_other_effects) && !stays(arg)
+    });
+}
+
+/// Appends `-Xarch_device --optimize=2`. A driver that looks only at words that start with `-O` gets
+/// `-Xarch_device -O3` before that, since `-O3` is one of the few levels that old drivers take there.
+fn append_device_level(draft: &mut Draft, device: &Goal, why: &str) {
+    let spelling = scoped_level(device.settings.opt);
+    if draft.compiler.driver.acts_on_last_level_word() && !spelling.starts_with("-O") {
+        draft.append(why, device.scoped("-O3"));
+    }
+    draft.append(why, device.scoped(spelling));
+}
+
 /// `--optimize=N` gets past the old drivers' check, but for 0 it loses the frame pointer.
 fn scoped_level(opt: Opt) -> String {
     match opt {
@@ -178,6 +204,8 @@ fn scoped_level(opt: Opt) -> String {
 }
 
 /// Says whether it changed anything.
+///
+/// Before: `clang++ -g3 -c k.hip`. After: `clang++ -c k.hip -gline-tables-only -Xarch_host -g3`.
 fn set_debug_info(draft: &mut Draft, goals: &[Goal], rules: &Rules) -> bool {
     let view = draft.view();
     if rules.device.debug() == Some(DebugInfo::Full)
@@ -241,6 +269,8 @@ fn debug_flag(view: &Invocation, goal: &Goal) -> OsString {
 }
 
 /// icpx turns range rounding off for a side at `-O0`. On the host, that slows kernels of awkward sizes.
+///
+/// Before: `icpx -fsycl -O2 -Xarch_host -O0`. After: the same, and `-fsycl-range-rounding=on`.
 fn keep_range_rounding(draft: &mut Draft) {
     let view = draft.view();
     let is_off = |pass| view.stated_opt(pass) == Some(Opt::O0);

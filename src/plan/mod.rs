@@ -81,6 +81,8 @@ impl Plan {
 
 /// `-fsycl-host-compiler` gets only the flags inside one option's value, so that value is planned as a
 /// host-only command of its own.
+///
+/// Before: `-fsycl-host-compiler-options=-O2`. After: `-fsycl-host-compiler-options=-O0 -g`, in one word.
 fn plan_separate_host(draft: &mut Draft, choice: &Choice) -> Result<()> {
     let view = draft.view();
     let Some(args) = view.separate_host_args().filter(|_| view.generates() == Some(Generates::Both)) else {

@@ -144,6 +144,7 @@ fn local_targets(site: Site) -> Result<Option<Sourced<Vec<Target>>>> {
     Ok((!value.is_empty()).then_some(Sourced { value, origin: Origin::Named("this machine's GPUs") }))
 }
 
+/// For gfx1100. Before: `hipcc --offload-arch=gfx906 -c k.hip`. After: `hipcc -c k.hip --offload-arch=gfx1100`.
 fn write_chips(draft: &mut Draft, why: &str, old: &[Target], new: &[Target], must_respell: bool) {
     let view = draft.view();
     let drops_targets = view.drops_targets();
@@ -167,6 +168,7 @@ fn write_chips(draft: &mut Draft, why: &str, old: &[Target], new: &[Target], mus
     }
 }
 
+/// For spir64. Before: `icpx -fsycl -fsycl-targets=spir64_gen`. After: `icpx -fsycl -fsycl-targets=spir64`.
 fn write_sycl(draft: &mut Draft, why: &str, old: &[Target], new: &[Target]) {
     draft.remove(why, |arg| matches!(arg.role, Role::SyclTargets | Role::Arch));
     let names: Vec<String> = new.iter().map(Target::to_string).collect();
@@ -196,6 +198,7 @@ fn remove_flags_of_dropped(draft: &mut Draft, old: &[Target], new: &[Target]) {
     });
 }
 
+/// Before: `clang++-19 --offload-arch=gfx11-generic`. After: the same, and `-mcode-object-version=6`.
 fn use_code_object_6(draft: &mut Draft) {
     let why = "generic targets need code object 6";
     let version = |arg: &Arg| str::from_utf8(arg.value()).ok()?.parse::<u32>().ok();
@@ -210,6 +213,8 @@ fn use_code_object_6(draft: &mut Draft) {
 }
 
 /// hipcc pastes target lists into a shell command unquoted, even some that it has no use for.
+///
+/// Before: `hipcc '--offload-arch=gfx908;gfx90a'`. After: `hipcc --offload-arch=gfx908 --offload-arch=gfx90a`.
 fn clean_for_hipcc(draft: &mut Draft) -> Result<()> {
     let view = draft.view();
     let mut repairs = Vec::new();
