@@ -35,8 +35,15 @@ pub struct Expansion {
 
 /// Replaces each `@file` with its words. `keep_empty` is for GCC, which keeps `""` where clang drops it.
 pub fn expand(typed: &[OsString], keep_empty: bool, read: Reader) -> Result<Expansion> {
-    let mut expander =
-        Expander { read, keep_empty, open: Vec::new(), bytes: 0, files: 0, found: Expansion::default() };
+    let mut expander = Expander {
+        read,
+        keep_empty,
+        open: Vec::new(),
+        bytes: 0,
+        files: 0,
+        words: 0,
+        found: Expansion::default(),
+    };
     expander.found.words.reserve(typed.len());
     for (position, word) in typed.iter().enumerate() {
         expander.add(Word::new(word), position)?;
@@ -50,6 +57,7 @@ struct Expander<'a> {
     open: Vec<PathBuf>,
     bytes: usize,
     files: usize,
+    words: usize,
     found: Expansion,
 }
 
@@ -87,9 +95,9 @@ impl Expander<'_> {
             MAX_BYTES >> 20
         );
         // Counted roughly and first, since splitting takes far more memory than the text does.
-        let words = contents.bytes.split(u8::is_ascii_whitespace).filter(|run| !run.is_empty()).count();
+        self.words += contents.bytes.split(u8::is_ascii_whitespace).filter(|run| !run.is_empty()).count();
         ensure!(
-            self.found.words.len() + words <= MAX_WORDS,
+            self.words <= MAX_WORDS,
             "{name}: response files hold more than {MAX_WORDS} words; shorten the command"
         );
         let inner = split(&contents.bytes, self.keep_empty);
@@ -203,6 +211,11 @@ mod tests {
         assert!(message(&doubling).contains("4096 response files"));
         assert!(message(&|_| Some("x".repeat(MAX_BYTES + 1))).contains("32 MiB"));
         assert!(message(&|_| Some("x ".repeat(MAX_WORDS + 1))).contains("1048576 words"));
+    }
+
+    #[test]
+    fn the_words_on_the_command_line_do_not_count_against_the_limit() {
+        assert!(expanded("-c @a", |_| Some("x ".repeat(MAX_WORDS))).is_ok());
     }
 
     #[test]

@@ -41,8 +41,11 @@ pub fn lookup(word: &[u8]) -> Option<(Shape, Role, usize)> {
 /// Options known by how they start. The first that fits wins.
 #[rustfmt::skip]
 const PREFIXED: &[Entry] = &[
+    ("-objc",                    Joined,      Other),
+    ("-object",                  Joined,      Other),
     ("-D",                       Joined,      Define),
     ("-U",                       Joined,      Undefine),
+    ("-o",                       Joined,      Output),
     ("-x",                       Joined,      Language),
     ("-l",                       Joined,      LinkerInput),
     ("-Wl,",                     Joined,      LinkerInput),
@@ -128,6 +131,7 @@ const NAMED: &[Entry] = &[
     ("--offload=",                             Joined,           OffloadTriples),
     ("--output",                               Separate(1),      Output),
     ("--output-class-directory",               Separate(1),      Other),
+    ("--output=",                              Joined,           Output),
     ("--param",                                Separate(1),      Other),
     ("--precompile",                           Flag,             Stop(Compile)),
     ("--prefix",                               Separate(1),      Other),

@@ -260,3 +260,23 @@ fn a_failed_init_leaves_nothing_in_the_way() {
     assert_eq!(sandbox.run("ls -A").ok().stdout, "bin\ntmp\n");
     sandbox.run("splitcc init").quiet();
 }
+
+#[test]
+fn remove_never_takes_the_output() {
+    let sandbox = Sandbox::new();
+    sandbox.write("splitcc.toml", "profiles.release.remove = ['-o*', '--o*']");
+    for output in ["-ox.o", "--output=x.o"] {
+        let dry = sandbox.dry(&format!("splitcc clang -O3 -objcmt-migrate-all -c a.c {output}"));
+        assert_eq!(dry, format!("clang -O3 -c a.c {output}"));
+    }
+}
+
+#[test]
+fn many_flags_against_many_words_take_linear_time() {
+    let sandbox = Sandbox::new();
+    let defines = |name: &str, count| (0..count).map(|index| format!("-D{name}{index} ")).collect::<String>();
+    sandbox.write("splitcc.toml", format!("profiles.debug.flags = '{}'", defines("POLICY", 4096)));
+    sandbox.write("many.rsp", defines("OWN", 20_000));
+    let dry = sandbox.dry(&format!("timeout 10 splitcc {COMPILE} @many.rsp"));
+    assert_eq!(dry.matches("-DPOLICY").count(), 4096);
+}
