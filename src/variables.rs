@@ -27,6 +27,16 @@ impl Variables {
         self.0.get(OsStr::new(name)).map(OsString::as_os_str).filter(|value| !value.is_empty())
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (&OsString, &OsString)> {
+        self.0.iter()
+    }
+
+    pub fn remove(&mut self, name: impl AsRef<OsStr>) {
+        if self.0.contains_key(name.as_ref()) {
+            Rc::make_mut(&mut self.0).remove(name.as_ref());
+        }
+    }
+
     pub fn text(&self, name: &str) -> Option<String> {
         self.get(name).map(|value| value.to_string_lossy().into_owned())
     }

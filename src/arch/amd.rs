@@ -143,6 +143,22 @@ pub fn is_processor(name: &str) -> bool {
     name == PORTABLE || generation(name).is_some()
 }
 
+/// The first upstream LLVM that knows a processor, for those that came after LLVM 15.
+pub fn first_llvm(processor: &str) -> Option<u32> {
+    Some(match processor {
+        "gfx941" | "gfx942" | "gfx1150" | "gfx1151" => 17,
+        "gfx1200" | "gfx1201" => 18,
+        "gfx1152" | "gfx9-generic" | "gfx10-1-generic" | "gfx10-3-generic" | "gfx11-generic"
+        | "gfx12-generic" => 19,
+        "gfx950" | "gfx1153" | "gfx9-4-generic" => 20,
+        "gfx1250" => 21,
+        "gfx1251" => 22,
+        "gfx1154" | "gfx1170" | "gfx1171" | "gfx1172" | "gfx1310" => 23,
+        "gfx11-7-generic" | "gfx12-5-generic" | "gfx13-generic" => 23,
+        _ => return None,
+    })
+}
+
 pub fn generics() -> Vec<&'static str> {
     let mut names: Vec<_> = GROUPS.iter().filter_map(|group| group.generic).collect();
     names.dedup();

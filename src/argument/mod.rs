@@ -2,6 +2,7 @@
 
 pub mod response;
 pub mod table;
+mod windows_quoting;
 
 use std::ffi::{OsStr, OsString};
 

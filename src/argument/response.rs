@@ -1,10 +1,12 @@
 //! Response files, read and written as clang reads them.
 
+use std::borrow::Cow;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::windows_quoting as windows;
 use crate::argument::Word;
 use crate::os::os_string;
 use crate::text;
@@ -25,24 +27,58 @@ pub struct Contents {
 /// Reads a response file, up to one byte past [`MAX_BYTES`]. `None` leaves the word as it is.
 pub type Reader<'a> = &'a dyn Fn(&Path) -> Result<Option<Contents>>;
 
+/// The grammar of a command's response files.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Quoting {
+    #[default]
+    Gnu,
+    Windows,
+}
+
+impl Quoting {
+    /// clang looks for the option on the command line alone, before it opens any file.
+    pub fn of<W: AsRef<OsStr>>(typed: &[W]) -> Self {
+        let stated = typed
+            .iter()
+            .rev()
+            .find_map(|word| word.as_ref().as_encoded_bytes().strip_prefix(b"--rsp-quoting="));
+        if stated == Some(b"windows") { Self::Windows } else { Self::Gnu }
+    }
+
+    /// Keeps `""` as an empty word, since only some compilers drop it.
+    fn split(self, bytes: &[u8]) -> Vec<OsString> {
+        match self {
+            Self::Gnu => split(bytes, true),
+            Self::Windows => windows::split(&without_byte_order_mark(bytes)),
+        }
+    }
+
+    pub fn join(self, words: &[OsString]) -> Vec<u8> {
+        match self {
+            Self::Gnu => join(words),
+            Self::Windows => windows::join(words),
+        }
+    }
+}
+
 #[derive(Default)]
 pub struct Expansion {
+    pub quoting: Quoting,
     pub words: Vec<Word>,
     /// The positions of the `@file` words that cannot be passed on.
     pub pipes: Vec<usize>,
     pub missing: Vec<PathBuf>,
 }
 
-/// Replaces each `@file` with its words. `keep_empty` is for GCC, which keeps `""` where clang drops it.
-pub fn expand(typed: &[OsString], keep_empty: bool, read: Reader) -> Result<Expansion> {
+/// Replaces each `@file` with its words.
+pub fn expand(typed: &[OsString], quoting: Quoting, read: Reader) -> Result<Expansion> {
     let mut expander = Expander {
         read,
-        keep_empty,
         open: Vec::new(),
         bytes: 0,
         files: 0,
         words: 0,
-        found: Expansion::default(),
+        found: Expansion { quoting, ..Expansion::default() },
     };
     expander.found.words.reserve(typed.len());
     for (position, word) in typed.iter().enumerate() {
@@ -53,7 +89,6 @@ pub fn expand(typed: &[OsString], keep_empty: bool, read: Reader) -> Result<Expa
 
 struct Expander<'a> {
     read: Reader<'a>,
-    keep_empty: bool,
     open: Vec<PathBuf>,
     bytes: usize,
     files: usize,
@@ -100,7 +135,7 @@ impl Expander<'_> {
             self.words <= MAX_WORDS,
             "{name}: response files hold more than {MAX_WORDS} words; shorten the command"
         );
-        let inner = split(&contents.bytes, self.keep_empty);
+        let inner = self.found.quoting.split(&contents.bytes);
         if contents.is_pipe {
             self.found.pipes.push(position);
         } else if inner.is_empty() {
@@ -115,17 +150,18 @@ impl Expander<'_> {
     }
 }
 
+/// UTF-16 is decoded. Any other bytes stay as they are, since arguments need not be UTF-8.
+fn without_byte_order_mark(bytes: &[u8]) -> Cow<'_, [u8]> {
+    match bytes {
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => text::decode(bytes).into_owned().into_bytes().into(),
+        _ => bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes).into(),
+    }
+}
+
 /// Splits as LLVM's GNU tokenizer does, which is not as a shell does: a backslash escapes inside
 /// either quote, `#` starts no comment, and a quote may stay open.
 pub fn split(bytes: &[u8], keep_empty: bool) -> Vec<OsString> {
-    let decoded;
-    let bytes = match bytes {
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => {
-            decoded = text::decode(bytes);
-            decoded.as_bytes()
-        }
-        _ => bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes),
-    };
+    let bytes = without_byte_order_mark(bytes);
     let mut words = Vec::new();
     let mut word = Vec::new();
     let mut quote = None;
@@ -188,7 +224,7 @@ mod tests {
             Ok(text.map(|text| Contents { bytes: text.into_bytes(), is_pipe: false }))
         };
         let typed: Vec<OsString> = typed.split(' ').map(Into::into).collect();
-        Ok(text::shown(expand(&typed, false, &read)?.words.into_iter().map(|word| word.text)))
+        Ok(text::shown(expand(&typed, Quoting::Gnu, &read)?.words.into_iter().map(|word| word.text)))
     }
 
     #[test]

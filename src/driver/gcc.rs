@@ -14,6 +14,14 @@ impl Driver for Gcc {
         "gcc"
     }
 
+    fn version_mark(&self) -> &'static str {
+        "Free Software Foundation"
+    }
+
+    fn states_llvm_version(&self) -> bool {
+        false
+    }
+
     fn under(&'static self, _: &Variables) -> Option<&'static dyn Driver> {
         Some(self)
     }

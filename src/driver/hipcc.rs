@@ -20,6 +20,10 @@ impl Driver for Hipcc {
         "hipcc"
     }
 
+    fn version_mark(&self) -> &'static str {
+        "HIP version:"
+    }
+
     /// For NVIDIA's platform it runs nvcc.
     fn under(&'static self, variables: &Variables) -> Option<&'static dyn Driver> {
         if variables.get("HIP_PLATFORM").is_some_and(|platform| platform == "nvidia" || platform == "nvcc") {

@@ -18,6 +18,14 @@ impl Driver for Icpx {
         "icpx"
     }
 
+    fn version_mark(&self) -> &'static str {
+        "Intel(R) oneAPI"
+    }
+
+    fn states_llvm_version(&self) -> bool {
+        false
+    }
+
     fn under(&'static self, _: &Variables) -> Option<&'static dyn Driver> {
         Some(self)
     }

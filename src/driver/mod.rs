@@ -19,7 +19,14 @@ use crate::argument::{Arg, Role};
 use crate::settings::Opt;
 use crate::variables::Variables;
 
+/// hipcc's `--version` holds clang's, so hipcc comes first.
 pub static ALL: [&dyn Driver; 4] = [HIPCC, CLANG, ICPX, GCC];
+
+/// The compiler that prints this for `--version`.
+pub fn recognise(version: &str) -> Option<Compiler> {
+    let driver = *ALL.iter().find(|driver| version.contains(driver.version_mark()))?;
+    Some(Compiler { driver, llvm: clang::llvm_in(version) })
+}
 
 /// A level that the driver adds by itself.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,6 +49,14 @@ pub struct Seen {
 pub trait Driver: Sync + std::fmt::Debug {
     /// The name in the policy's `[compilers]` table, and in reports.
     fn name(&self) -> &'static str;
+
+    /// Words that its `--version` prints.
+    fn version_mark(&self) -> &'static str;
+
+    /// Whether its `--version` names an LLVM release.
+    fn states_llvm_version(&self) -> bool {
+        true
+    }
 
     /// This driver as the environment sets it up, or `None` if it then runs a foreign compiler.
     fn under(&'static self, variables: &Variables) -> Option<&'static dyn Driver>;
@@ -113,7 +128,7 @@ pub trait Driver: Sync + std::fmt::Debug {
         true
     }
 
-    /// Whether `-O0` on one side turns off SYCL's range rounding.
+    /// Whether `-O0` on one side turns off SYCL's range rounding, going by the name alone.
     fn turns_off_range_rounding(&self) -> bool {
         false
     }

@@ -115,7 +115,9 @@ fn carried_role(arg: &Arg, driver: &dyn Driver) -> (Role, usize) {
         }
         (Carrier::Toolchain, Role::Level(_) | Role::Debug(_)) => reaches_all_frontends,
         (Carrier::Frontend, role) => matches!(role, Role::Level(_)),
-        (_, Role::Level(_) | Role::Debug(_) | Role::Define | Role::Undefine) => values == 0,
+        (_, Role::Level(_) | Role::Debug(_) | Role::Define | Role::Undefine | Role::CodeObject) => {
+            values == 0
+        }
         _ => false,
     };
     if counts { (role, value_at) } else { (Role::Other, 0) }

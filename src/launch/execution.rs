@@ -11,7 +11,8 @@ use anyhow::{Context, Result};
 use super::chain::Chain;
 use super::locate::{self, Route};
 use super::rewrite::Rewrite;
-use crate::argument::{CCACHE_SKIP, response};
+use crate::argument::CCACHE_SKIP;
+use crate::argument::response::Quoting;
 use crate::machine::Site;
 use crate::options::Options;
 use crate::plan::apply::Piece;
@@ -102,6 +103,14 @@ impl CommandLine {
         self.program.as_deref().map_err(Clone::clone)
     }
 
+    fn quoting(&self) -> Quoting {
+        let on_command_line = self.args.iter().filter_map(|piece| match piece {
+            Piece::Word(word) => Some(word),
+            Piece::File(_) => None,
+        });
+        Quoting::of(&on_command_line.collect::<Vec<_>>())
+    }
+
     fn head(&self) -> Vec<OsString> {
         self.launchers.iter().chain([&self.compiler]).cloned().collect()
     }
@@ -121,7 +130,7 @@ impl CommandLine {
             match piece {
                 Piece::Word(word) => words.push(word.clone()),
                 Piece::File(inside) => {
-                    let body = response::join(inside);
+                    let body = self.quoting().join(inside);
                     let mut end = String::from("END");
                     while body.split(|&byte| byte == b'\n').any(|line| line == end.as_bytes()) {
                         end.push('_');
@@ -143,8 +152,8 @@ impl CommandLine {
             words.push(match piece {
                 Piece::Word(word) => word.clone(),
                 Piece::File(inside) => {
-                    let path =
-                        os::nameless_file(&response::join(inside)).context("cannot write a response file")?;
+                    let path = os::nameless_file(&self.quoting().join(inside))
+                        .context("cannot write a response file")?;
                     format!("@{}", path.display()).into()
                 }
             });

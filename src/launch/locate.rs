@@ -22,6 +22,10 @@ pub struct Route {
     pub word: OsString,
     /// `None` if there is no such program.
     pub program: Option<PathBuf>,
+    /// The compiler itself. It differs from `program` where that is a link to a cache.
+    pub real_program: Option<PathBuf>,
+    /// The file name at the end of its links, such as `clang-19` for `c++`.
+    pub real_name: OsString,
     /// The name led to splitcc, so `word` is the real program's path. A compiler finds its own files
     /// through its first word.
     pub led_to_splitcc: bool,
@@ -33,7 +37,21 @@ pub struct Route {
 
 /// `is_linked` says that splitcc was itself started under this name.
 pub fn compiler(word: &OsStr, is_linked: bool, site: Site) -> Route {
-    let as_typed = |program| Route { word: word.to_owned(), program, ..Route::default() };
+    let route = find_route(word, is_linked, site);
+    let real_path = route.real_program.as_ref().and_then(|path| site.machine.real_path(&site.path(path)));
+    Route {
+        real_name: real_path.and_then(|path| Some(path.file_name()?.to_owned())).unwrap_or_default(),
+        ..route
+    }
+}
+
+fn find_route(word: &OsStr, is_linked: bool, site: Site) -> Route {
+    let as_typed = |program: Option<PathBuf>| Route {
+        word: word.to_owned(),
+        real_program: program.clone(),
+        program,
+        ..Route::default()
+    };
     if is_linked {
         return past_splitcc(word, site);
     }
@@ -69,18 +87,23 @@ fn behind_cache_link(
     namesakes: &[(PathBuf, Found)],
     site: Site,
 ) -> Route {
-    let cache = Some(cache);
+    let real = namesakes.iter().find(|(_, found)| *found == Found::Program).map(|(path, _)| path.clone());
     if namesakes.iter().all(|(_, found)| *found != Found::Splitcc) {
-        return Route { word: word.to_owned(), program: Some(link), cache, ..Route::default() };
+        return Route {
+            word: word.to_owned(),
+            program: Some(link),
+            real_program: real,
+            cache: Some(cache),
+            ..Route::default()
+        };
     }
     let cache_program = hard_linked_ccache(&link, site).or_else(|| site.machine.real_path(&site.path(&link)));
-    let real = namesakes.iter().find(|(_, found)| *found == Found::Program);
-    Route { cache, cache_program, ..by_path(word, real.map(|(path, _)| path.clone())) }
+    Route { cache: Some(cache), cache_program, ..by_path(word, real) }
 }
 
 fn by_path(word: &OsStr, program: Option<PathBuf>) -> Route {
     let word = program.as_ref().map_or(word, |path| path.as_os_str()).to_owned();
-    Route { word, program, led_to_splitcc: true, ..Route::default() }
+    Route { word, real_program: program.clone(), program, led_to_splitcc: true, ..Route::default() }
 }
 
 /// Each program on PATH that has this word's file name.

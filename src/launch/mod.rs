@@ -6,6 +6,7 @@
 
 mod chain;
 mod execution;
+mod identity;
 #[cfg(test)]
 mod laws;
 pub mod locate;
@@ -21,7 +22,7 @@ use anyhow::{Result, anyhow};
 pub use chain::is_splitcc;
 pub use execution::{CannotStart, CommandLine, Execution};
 
-use crate::machine::{Machine, Site};
+use crate::machine::{Installed, Machine, Site};
 use crate::options::{Options, PolicyOptions};
 use crate::os;
 use crate::plan::{self, Cache, Context};
@@ -94,7 +95,8 @@ impl<'a> Resolver<'a> {
             Some(policy) => {
                 let cache_in_front = chain.cache_in_front.or_else(|| calling_cache(self.machine));
                 let cache = chain.cache().or(route.cache);
-                Rewrite::new(&chain, &Context { policy, site, cache, cache_in_front })?
+                let installed = Installed { program: route.real_program.as_deref(), site };
+                Rewrite::new(&chain, &route, &Context { policy, site, installed, cache, cache_in_front })?
             }
         };
         Ok(Execution::new(chain, route, policy, rewrite, site))

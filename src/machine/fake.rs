@@ -5,7 +5,9 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use super::Machine;
+use crate::cache::answers::Answer;
 use crate::os::{FileFacts, Process};
+use crate::variables::Variables;
 
 #[derive(Debug, Default)]
 pub struct FakeMachine {
@@ -39,6 +41,10 @@ impl Machine for FakeMachine {
 
     fn is_this_program(&self, _: &Path) -> bool {
         false
+    }
+
+    fn ask(&self, _: &Path, _: &[&str], _: &Variables) -> Option<Answer> {
+        None
     }
 
     fn callers(&self) -> Box<dyn Iterator<Item = Process>> {

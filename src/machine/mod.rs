@@ -3,6 +3,7 @@
 #[cfg(any(test, fuzzing))]
 mod fake;
 pub mod gpus;
+mod installed;
 mod real;
 mod site;
 
@@ -11,10 +12,13 @@ use std::path::{Path, PathBuf};
 
 #[cfg(any(test, fuzzing))]
 pub use fake::FakeMachine;
+pub use installed::Installed;
 pub use real::ThisMachine;
 pub use site::Site;
 
+use crate::cache::answers::Answer;
 use crate::os::{FileFacts, Process};
+use crate::variables::Variables;
 
 pub trait Machine {
     /// The file at `path`, after following links.
@@ -37,6 +41,9 @@ pub trait Machine {
 
     /// Whether a file is the running splitcc, or a copy of it.
     fn is_this_program(&self, path: &Path) -> bool;
+
+    /// What a program prints for these arguments. It is run once, and its answer remembered.
+    fn ask(&self, program: &Path, args: &[&str], variables: &Variables) -> Option<Answer>;
 
     /// The process that started this one, then the one that started that, and so on.
     fn callers(&self) -> Box<dyn Iterator<Item = Process>>;

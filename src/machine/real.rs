@@ -5,7 +5,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::Machine;
+use crate::cache::answers::{self, Answer};
 use crate::os::{self, FileFacts, Process};
+use crate::variables::Variables;
 
 pub struct ThisMachine;
 
@@ -40,6 +42,10 @@ impl Machine for ThisMachine {
             Ok(mine.size == theirs.size && (mine.id == theirs.id || fs::read(this)? == fs::read(path)?))
         };
         os::this_program().and_then(compare).unwrap_or(false)
+    }
+
+    fn ask(&self, program: &Path, args: &[&str], variables: &Variables) -> Option<Answer> {
+        answers::ask(program, args, variables)
     }
 
     fn callers(&self) -> Box<dyn Iterator<Item = Process>> {

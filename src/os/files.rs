@@ -1,8 +1,9 @@
 //! Reading files that users name, with a bound on how much.
 
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use memmap2::Mmap;
 
@@ -44,4 +45,19 @@ pub fn draft_in(folder: &Path, contents: &[u8]) -> io::Result<NamedTempFile> {
 pub fn replace_file(path: &Path, contents: &[u8]) -> io::Result<()> {
     draft_in(path.parent().unwrap_or(path), contents)?.persist(path)?;
     Ok(())
+}
+
+/// Locks a file until it is closed. A holder that has been stopped must not stop every build, so the
+/// wait has an end.
+pub fn lock(file: File, patience: Duration) -> Option<File> {
+    let start = Instant::now();
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Some(file),
+            Err(TryLockError::WouldBlock) if start.elapsed() < patience => {
+                std::thread::sleep(Duration::from_millis(5))
+            }
+            Err(_) => return None,
+        }
+    }
 }

@@ -5,7 +5,7 @@ use std::fs::{self, File, Metadata};
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, FromRawFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 pub use std::os::unix::fs::symlink;
@@ -61,14 +61,14 @@ pub fn nameless_file(contents: &[u8]) -> io::Result<PathBuf> {
 }
 
 #[cfg(target_os = "linux")]
-fn memory_file() -> io::Result<File> {
+pub fn memory_file() -> io::Result<File> {
     // SAFETY: the name is a C string, and nothing else owns the descriptor that comes back.
     check(unsafe { libc::memfd_create(c"splitcc".as_ptr(), libc::MFD_CLOEXEC) })
         .map(|descriptor| unsafe { File::from_raw_fd(descriptor) })
 }
 
 #[cfg(not(target_os = "linux"))]
-use tempfile::tempfile as memory_file;
+pub use tempfile::tempfile as memory_file;
 
 fn check(result: c_int) -> io::Result<c_int> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
@@ -106,6 +106,24 @@ impl From<Metadata> for FileFacts {
             id: (file.dev(), file.ino()),
         }
     }
+}
+
+/// A text that changes whenever the file at `path` does, even if its modification time is put back.
+pub fn stamp(path: &Path) -> Option<String> {
+    let file = path.metadata().ok()?;
+    Some(format!(
+        "{} {}.{} {}.{}",
+        file.len(),
+        file.mtime(),
+        file.mtime_nsec(),
+        file.ctime(),
+        file.ctime_nsec()
+    ))
+}
+
+/// Makes a folder and those above it. Whatever the umask, others cannot write to them.
+pub fn make_private_folders(path: &Path) -> io::Result<()> {
+    fs::DirBuilder::new().recursive(true).mode(0o775).create(path)
 }
 
 pub fn user() -> u32 {

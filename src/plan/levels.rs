@@ -5,8 +5,8 @@
 
 use std::ffi::OsString;
 
-use super::Choice;
 use super::draft::Draft;
+use super::{Choice, Context};
 use crate::arch::Target;
 use crate::argument::{AppliesTo, Arg, Carrier, Generates, Job, Role};
 use crate::invocation::{Invocation, Offload, Pass};
@@ -64,7 +64,6 @@ pub fn plan(draft: &mut Draft, choice: &Choice) {
         // icpx's default level depends on the debug flags.
         set_levels(draft, &goals);
     }
-    keep_range_rounding(draft);
 }
 
 /// The first goal is the one that plain flags serve.
@@ -271,16 +270,19 @@ fn debug_flag(view: &Invocation, goal: &Goal) -> OsString {
 /// icpx turns range rounding off for a side at `-O0`. On the host, that slows kernels of awkward sizes.
 ///
 /// Before: `icpx -fsycl -O2 -Xarch_host -O0`. After: the same, and `-fsycl-range-rounding=on`.
-fn keep_range_rounding(draft: &mut Draft) {
+pub fn keep_range_rounding(draft: &mut Draft, cx: &Context) {
+    const FLAG: &str = "-fsycl-range-rounding=on";
     let view = draft.view();
     let is_off = |pass| view.stated_opt(pass) == Some(Opt::O0);
-    if view.compiler.driver.turns_off_range_rounding()
-        && view.offload == Some(Offload::Sycl)
+    // icpx 2024 and upstream clang lack the flag, and the open DPC++ has it under clang's name.
+    let has_flag = || cx.installed.accepts(&["-fsycl", FLAG, "-x", "c++"]);
+    if view.offload == Some(Offload::Sycl)
         && view.generates() == Some(Generates::Both)
         && !view.has_separate_host()
         && is_off(Pass::Host) != is_off(Pass::Device)
         && view.last(Role::RangeRounding).is_none()
+        && has_flag().unwrap_or(view.compiler.driver.turns_off_range_rounding())
     {
-        draft.append("-O0 on one side would turn it off, and slow the kernels", ["-fsycl-range-rounding=on"]);
+        draft.append("-O0 on one side would turn it off, and slow the kernels", [FLAG]);
     }
 }

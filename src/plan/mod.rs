@@ -22,14 +22,17 @@ pub use warnings::{Warning, ids as warning_ids};
 
 use crate::argument::{Arg, Generates, Role, response};
 use crate::driver::{Compiler, GCC};
-use crate::machine::Site;
+use crate::invocation::Offload;
+use crate::machine::{Installed, Site};
 use crate::os::os_string;
 use crate::policy::{Origin, Policy};
 use draft::Draft;
 
+#[derive(Clone, Copy)]
 pub struct Context<'a> {
     pub policy: &'a Policy,
     pub site: Site<'a>,
+    pub installed: Installed<'a>,
     /// The cache between splitcc and the compiler.
     pub cache: Option<Cache>,
     /// The cache that started splitcc.
@@ -52,8 +55,14 @@ impl Plan {
     pub fn new(compiler: Compiler, args: Vec<Arg>, cx: &Context) -> Result<Self> {
         let mut draft = Draft::new(compiler, args);
         caches::prepare(&mut draft, cx);
+        let choice = profile::choose(&draft.view(), cx);
+        if draft.view().offload == Some(Offload::OpenMp)
+            && (choice.rules.sets_opt() || choice.rules.sets_debug())
+        {
+            // Whether the sides can differ depends on the release.
+            draft.compiler.llvm = cx.installed.llvm(compiler);
+        }
         let original = draft.view();
-        let choice = profile::choose(&original, cx);
         let before = Summary::of(&original)?;
         let is_concerned = original.generates().is_some();
 
@@ -63,6 +72,7 @@ impl Plan {
         let targets_origin = targets::plan(&mut draft, cx)?;
         if is_concerned {
             levels::plan(&mut draft, &choice);
+            levels::keep_range_rounding(&mut draft, cx);
             plan_separate_host(&mut draft, &choice)?;
             caches::plan(&mut draft, &choice.rules, cx);
         }

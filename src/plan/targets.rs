@@ -5,7 +5,8 @@ use anyhow::{Context as _, Result, bail, ensure};
 use super::Context;
 use super::draft::Draft;
 use crate::arch::{self, Target};
-use crate::argument::{Arg, Carrier, Role, Word};
+use crate::argument::{Carrier, Role, Word};
+use crate::driver::Compiler;
 use crate::invocation::targets::{self as named, Named};
 use crate::invocation::{Invocation, Offload};
 use crate::machine::{Site, gpus};
@@ -44,7 +45,7 @@ pub fn plan(draft: &mut Draft, cx: &Context) -> Result<Option<Origin>> {
         }
     }
     if targets.iter().any(Target::is_generic) {
-        use_code_object_6(draft);
+        use_code_object_6(draft, cx);
     }
     Ok(origin)
 }
@@ -198,18 +199,23 @@ fn remove_flags_of_dropped(draft: &mut Draft, old: &[Target], new: &[Target]) {
     });
 }
 
-/// Before: `clang++-19 --offload-arch=gfx11-generic`. After: the same, and `-mcode-object-version=6`.
-fn use_code_object_6(draft: &mut Draft) {
-    let why = "generic targets need code object 6";
-    let version = |arg: &Arg| str::from_utf8(arg.value()).ok()?.parse::<u32>().ok();
-    let is_enough = match draft.view().last(Role::CodeObject) {
-        Some(arg) => version(arg).is_some_and(|version| version >= 6),
-        None => draft.compiler.defaults_to_code_object_6(),
-    };
-    if !is_enough {
-        draft.remove(why, |arg| arg.role == Role::CodeObject);
-        draft.append(why, ["-mcode-object-version=6"]);
+/// Before: `clang++-19 --offload-arch=gfx11-generic`. After: the same, and `-Xarch_device -mcode-object-version=6`.
+fn use_code_object_6(draft: &mut Draft, cx: &Context) {
+    const FLAG: &str = "-mcode-object-version=6";
+    let view = draft.view();
+    let stated = view.last(Role::CodeObject).map(|arg| String::from_utf8_lossy(arg.value()).parse::<u32>());
+    if !view.has_device() || matches!(stated, Some(Ok(6..))) {
+        return;
     }
+    let compiler = Compiler { llvm: cx.installed.llvm(view.compiler), ..view.compiler };
+    if stated.is_none() && compiler.defaults_to_code_object_6() {
+        return;
+    }
+    // The warning comes from a check of the plain flags alone.
+    let carrier = compiler.warns_about_code_object_6().then_some("-Xarch_device");
+    let why = "generic targets need code object 6";
+    draft.remove(why, |arg| arg.role == Role::CodeObject);
+    draft.append(why, carrier.into_iter().chain([FLAG]));
 }
 
 /// hipcc pastes target lists into a shell command unquoted, even some that it has no use for.

@@ -176,6 +176,31 @@ fn cache_order(facts: &Facts) -> Option<String> {
 }
 
 fn unmet_policy(facts: &Facts) -> Option<String> {
+    compiler_is_too_old(facts).or_else(|| settings_are_unmet(facts))
+}
+
+/// A compiler's own error for the command's own target is clear enough, so it is not asked about that.
+fn compiler_is_too_old(facts: &Facts) -> Option<String> {
+    let Facts { view, after, cx, .. } = facts;
+    if after.offload != Some(Offload::Hip) || !(facts.chose_targets || view.compiler.llvm.is_some()) {
+        return None;
+    }
+    after.targets.iter().filter_map(Target::amd).find_map(|target| {
+        let chip = &target.processor;
+        let needed = amd::first_llvm(chip)?;
+        let version = cx.installed.llvm(view.compiler).filter(|&version| version < needed)?;
+        // AMD's own builds know a chip before upstream LLVM of the same number does.
+        let flags = ["-nogpuinc", "-nogpulib", &format!("--offload-arch={chip}"), "-x", "hip"];
+        (cx.installed.accepts(&flags) == Some(false)).then(|| {
+            format!(
+                "this compiler is too old for {chip}: it is built on LLVM {version}, and {chip} needs LLVM {needed}; \
+                 use a newer compiler, or leave that target out"
+            )
+        })
+    })
+}
+
+fn settings_are_unmet(facts: &Facts) -> Option<String> {
     let Facts { view, after, choice, .. } = facts;
     if !choice.partly_matched.is_empty() {
         return Some(format!(

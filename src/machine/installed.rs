@@ -1,0 +1,44 @@
+//! Questions for the compiler that will run. Ask one only where the answer matters.
+
+use std::path::Path;
+
+use super::Site;
+use crate::cache::answers::Answer;
+use crate::driver::{self, Compiler};
+
+/// Each answer is `None` where the compiler is not installed, as in a dry run on another machine.
+#[derive(Clone, Copy)]
+pub struct Installed<'a> {
+    pub program: Option<&'a Path>,
+    /// Its variables are those that the compiler would get.
+    pub site: Site<'a>,
+}
+
+impl Installed<'_> {
+    fn ask(&self, args: &[&str]) -> Option<Answer> {
+        // These could make the question itself fail.
+        let mut variables = self.site.variables.clone();
+        driver::ALL
+            .iter()
+            .flat_map(|driver| driver.flag_variables())
+            .for_each(|flags| variables.remove(flags.name));
+        self.site.machine.ask(&self.site.path(self.program?), args, &variables)
+    }
+
+    /// What `--version` says that it is.
+    pub fn compiler(&self) -> Option<Compiler> {
+        driver::recognise(&self.ask(&["--version"])?.text)
+    }
+
+    /// The major version of its LLVM.
+    pub fn llvm(&self, named: Compiler) -> Option<u32> {
+        named.llvm.or_else(|| named.driver.states_llvm_version().then(|| self.compiler()?.llvm)?)
+    }
+
+    /// Whether it takes these flags on a compile.
+    pub fn accepts(&self, flags: &[&str]) -> Option<bool> {
+        let answer = self.ask(&[&["-###", "-c"], flags, &["/dev/null"]].concat())?;
+        // Before LLVM 17, -### exits 0 after an error.
+        Some(answer.succeeded && !answer.text.contains("error: "))
+    }
+}
