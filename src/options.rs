@@ -36,6 +36,18 @@ pub struct PolicyOptions {
     /// Look for splitcc.toml from here upward first
     #[arg(long, value_name = "DIR", value_parser = any_path(), value_hint = ValueHint::DirPath)]
     pub source_dir: Option<PathBuf>,
+
+    /// From the CMake module: its build folder, percent-encoded, which holds the rest of its options
+    #[arg(long, hide = true, value_name = "DIR")]
+    pub cmake_dir: Option<OsString>,
+
+    /// From the CMake module: a list of targets that the user gave CMake
+    #[arg(long, hide = true, value_name = "LIST")]
+    pub asked_arch: Vec<OsString>,
+
+    /// From the CMake module: a list of targets that CMake or HIP filled in
+    #[arg(long, hide = true, value_name = "LIST")]
+    pub default_arch: Vec<OsString>,
 }
 
 #[derive(Args, Clone, Debug, Default)]
@@ -72,6 +84,9 @@ impl PolicyOptions {
         self.build_type = over.build_type.or(self.build_type.take());
         list(&mut self.build_arch, over.build_arch);
         self.source_dir = over.source_dir.or(self.source_dir.take());
+        self.cmake_dir = over.cmake_dir.or(self.cmake_dir.take());
+        list(&mut self.asked_arch, over.asked_arch);
+        list(&mut self.default_arch, over.default_arch);
     }
 }
 

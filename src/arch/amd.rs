@@ -41,6 +41,10 @@ const GROUPS: &[Group] = &[
     group(Some("gfx13-generic"),   "gfx1310", &[]),
 ];
 
+/// Names from before the `gfx` numbers, which clang still takes.
+pub const OLD_NAMES: &str = "tahiti pitcairn verde hainan oland kaveri hawaii kabini mullins bonaire carrizo \
+                             iceland tonga fiji polaris10 polaris11 tongapro stoney";
+
 /// SPIR-V that the runtime compiles for whichever AMD GPU it finds.
 pub const PORTABLE: &str = "amdgcnspirv";
 

@@ -34,6 +34,15 @@ aml 9_6_0
 cml 9_7_0
 bdw 8_0_0";
 
+/// The processors that icpx's `--offload-arch` takes beside GPUs.
+const CPUS: &str = "skylakeavx512 skylake-avx512 core-avx2 core-avx-i corei7-avx corei7 westmere sandybridge ivybridge \
+                    haswell broadwell coffeelake alderlake skylake skx cascadelake icelake-client icelake-server \
+                    sapphirerapids graniterapids x86_64";
+
+pub fn is_cpu(name: &str) -> bool {
+    CPUS.split(' ').any(|cpu| cpu == name)
+}
+
 pub fn names() -> impl Iterator<Item = &'static str> {
     CHIPS.split_ascii_whitespace()
 }

@@ -24,11 +24,13 @@ pub enum Target {
     Sycl(String),
     /// The GPUs of the machine that builds.
     Native,
+    /// A name in the user's own command that splitcc does not know, as it was typed. The compiler judges it.
+    Unknown(String),
 }
 
 impl Target {
     /// Reads one name, in any letter case. What it accepts holds only letters, digits and `_-+:.`,
-    /// so a `Target` is safe to hand to hipcc's shell.
+    /// so it is safe to hand to hipcc's shell.
     pub fn parse(typed: &str) -> Result<Self> {
         let name = typed.to_ascii_lowercase();
         if name == "native" {
@@ -59,8 +61,8 @@ impl Target {
         Self::Sycl(match chip {
             _ if chip.starts_with("gfx") => format!("amd_gpu_{chip}"),
             _ if chip.starts_with("sm_") => format!("nvidia_gpu_{chip}"),
-            _ if intel::chip(chip).is_some() => format!("intel_gpu_{chip}"),
-            _ => "spir64_x86_64".to_owned(),
+            _ if intel::is_cpu(chip) => "spir64_x86_64".to_owned(),
+            _ => format!("intel_gpu_{chip}"),
         })
     }
 
@@ -69,7 +71,33 @@ impl Target {
         match self {
             Self::Amd(target) => Some(target.clone()),
             Self::Sycl(name) => AmdTarget::parse(name.strip_prefix("amd_gpu_")?).ok(),
+            // AMD's compiler has variants such as gfx1250-strict.
+            Self::Unknown(name) => AmdTarget::parse(name.split('-').next()?).ok(),
             Self::Cuda(_) | Self::Native => None,
+        }
+    }
+
+    /// Whether a name from `--offload-arch` can be an AMD GPU's. Intel's come without a prefix there.
+    pub fn may_be_amd(&self) -> bool {
+        match self {
+            Self::Amd(_) | Self::Native => true,
+            Self::Unknown(name) => {
+                name.starts_with("gfx") || amd::OLD_NAMES.split(' ').any(|old| old == name)
+            }
+            Self::Cuda(_) | Self::Sycl(_) => false,
+        }
+    }
+
+    /// Whether some GPU may be able to run the code of both.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let covers =
+            |wide: &str, chip: &str| wide == amd::PORTABLE || amd::members(wide).any(|member| member == chip);
+        match (self, other) {
+            (Self::Amd(AmdTarget { processor: left, .. }), Self::Amd(AmdTarget { processor: right, .. })) => {
+                left == right || covers(left, right) || covers(right, left)
+            }
+            (Self::Native | Self::Unknown(_), _) | (_, Self::Native | Self::Unknown(_)) => true,
+            _ => self.names(other),
         }
     }
 
@@ -98,7 +126,7 @@ impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Amd(target) => target.fmt(f),
-            Self::Cuda(name) | Self::Sycl(name) => f.write_str(name),
+            Self::Cuda(name) | Self::Sycl(name) | Self::Unknown(name) => f.write_str(name),
             Self::Native => f.write_str("native"),
         }
     }
@@ -112,13 +140,31 @@ impl Serialize for Target {
 
 /// Reads a list as people type it: split on `;`, `,` or space, with repeats dropped.
 pub fn parse_list(text: &str) -> Result<Vec<Target>> {
+    read_list(text, Target::parse)
+}
+
+/// [`parse_list`], for the user's own command, where any name passes.
+pub fn parse_own_list(text: &str) -> Result<Vec<Target>> {
+    read_list(text, |name| Ok(Target::parse(name).unwrap_or_else(|_| Target::Unknown(name.to_owned()))))
+}
+
+fn read_list(text: &str, parse: fn(&str) -> Result<Target>) -> Result<Vec<Target>> {
     let mut targets = Vec::new();
     let names = text.split(|c: char| c == ';' || c == ',' || c.is_whitespace());
     // Lists made with rocm_agent_enumerator hold gfx000, which is the CPU.
     for name in names.filter(|name| !name.is_empty() && *name != "gfx000") {
-        extend_unique(&mut targets, [Target::parse(name)?])?;
+        extend_unique(&mut targets, [parse(name)?])?;
     }
     Ok(targets)
+}
+
+/// clang 23 also takes `amdgpu` and the like for `amdgcn`.
+pub fn is_amd_triple(triple: &[u8]) -> bool {
+    triple.starts_with(b"amdgcn") || triple.starts_with(b"amdgpu")
+}
+
+pub fn is_gpu_triple(triple: &[u8]) -> bool {
+    is_amd_triple(triple) || [&b"nvptx"[..], b"spir", b"r600"].iter().any(|start| triple.starts_with(start))
 }
 
 fn within_limit(targets: &[Target]) -> Result<()> {

@@ -88,6 +88,10 @@ pub enum Role {
     /// A chip named to one offload toolchain: `-Xopenmp-target -march=gfx906`.
     ToolchainArch,
     SyclTargets,
+    /// `-Xs`, which is short for `-Xsycl-target-backend`.
+    SyclBackend,
+    /// `--target`.
+    Triple,
     OffloadTriples,
     CodeObject,
     RangeRounding,
@@ -127,6 +131,8 @@ pub enum Switch {
     Rdc,
     NewDriver,
     HipLink,
+    /// `--hipstdpar`, which makes C++ files HIP.
+    StdPar,
     CudaDeviceDebug,
 }
 

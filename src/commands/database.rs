@@ -1,22 +1,20 @@
 //! Reads a compilation database.
 
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::Deserialize;
 
 use crate::launch::Request;
-use crate::options::{Options, PolicyOptions};
+use crate::options::PolicyOptions;
+use crate::policy::build::{self, MODULE_FOLDER, MODULE_OPTIONS};
 use crate::variables::Variables;
 use crate::{os, text};
 
 const FILE_NAME: &str = "compile_commands.json";
 const MAX_BYTES: usize = 2 << 30;
-/// Where `splitcc.cmake` records its launcher's options, one on each line. CMake leaves launchers out
-/// of the database.
-const MODULE_OPTIONS: &str = "CMakeFiles/splitcc/options.txt";
 
 #[derive(Deserialize)]
 #[serde(expecting = "an entry with `directory`, `file`, and `command` or `arguments`")]
@@ -50,7 +48,7 @@ pub struct Database {
     /// Absolute; entries' relative directories start here.
     pub folder: PathBuf,
     pub entries: Vec<Entry>,
-    /// The module's options, and over them the user's.
+    /// They outrank an entry's own.
     options: PolicyOptions,
     variables: Variables,
 }
@@ -70,12 +68,11 @@ impl Database {
         given.policy = policy.map(|path| os::working_folder().join(path));
         given.source_dir = given.source_dir.map(|path| os::working_folder().join(path));
 
-        let recorded = fs::read(folder.join(MODULE_OPTIONS)).unwrap_or_default();
-        let words: Vec<OsString> =
-            recorded.split(|&byte| byte == b'\n').map(|line| os::os_string(line.to_vec())).collect();
-        let mut options = Options::read(&words)?.0.policy;
-        options.merge(given);
-        Ok(Self { path, folder, entries, options, variables })
+        // CMake leaves launchers out of the database, so the module's options come from its own folder.
+        if folder.join(MODULE_FOLDER).join(MODULE_OPTIONS).exists() {
+            given.cmake_dir = Some(build::encode_folder(&folder));
+        }
+        Ok(Self { path, folder, entries, options: given, variables })
     }
 
     /// The entry's command, as splitcc would get it in the build.

@@ -23,23 +23,23 @@ const MAX_BYTES: usize = 256 << 20;
 pub fn run(paths: &[PathBuf], options: &PolicyOptions) -> Result<u8> {
     let policy = super::here(|site| launch::load_policy(options, site))?;
     let named: Vec<String> =
-        policy.targets.value.iter().filter_map(Target::amd).map(|target| target.processor).collect();
+        policy.arch.targets.value.iter().filter_map(Target::amd).map(|target| target.processor).collect();
     let is_wanted =
-        |generic: &&str| policy.targets.value.is_empty() || named.iter().any(|name| name == generic);
+        |generic: &&str| policy.arch.targets.value.is_empty() || named.iter().any(|name| name == generic);
     let generics: Vec<Generic> = amd::generics().into_iter().filter(is_wanted).map(Generic::new).collect();
     if let Some(unknown) =
         named.iter().find(|name| name.ends_with("-generic") && amd::members(name).next().is_none())
     {
         anyhow::bail!(
             "{}: splitcc does not know the members of {unknown}; choose from: {}",
-            policy.targets.origin,
+            policy.arch.targets.origin,
             list(amd::generics())
         );
     }
     if generics.is_empty() {
         say(format!(
             "nothing to lint: {} names no generic target; name one with --arch",
-            policy.targets.origin
+            policy.arch.targets.origin
         ));
         return Ok(OK);
     }

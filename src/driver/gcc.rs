@@ -39,6 +39,11 @@ impl Driver for Gcc {
         true
     }
 
+    /// `gcc -fno-finite-math-only -Ofast` keeps infinities.
+    fn reads_levels_first(&self) -> bool {
+        true
+    }
+
     fn line_tables_flag(&self) -> &'static str {
         "-g1"
     }

@@ -33,6 +33,8 @@ impl Driver for Icpx {
     fn own_role(&self, word: &[u8]) -> Option<Role> {
         match word {
             b"-fast" => Some(Role::Level(LevelFlag { opt: Opt::O3, has_other_effects: true })),
+            // It keeps the arithmetic of -Ofast under a later level.
+            b"-Ofast" => Some(Role::Level(LevelFlag { opt: Opt::Ofast, has_other_effects: true })),
             b"-debug" => Some(Role::Debug(table::FULL)),
             _ => debug_keyword(word.strip_prefix(b"-debug=")?),
         }

@@ -114,6 +114,11 @@ pub trait Driver: Sync + std::fmt::Debug {
         None
     }
 
+    /// Whether what a level implies yields to other flags wherever they stand, and not only to later ones.
+    fn reads_levels_first(&self) -> bool {
+        false
+    }
+
     fn line_tables_flag(&self) -> &'static str {
         "-gline-tables-only"
     }

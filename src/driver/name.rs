@@ -2,6 +2,7 @@
 
 use super::icpx::DPCPP;
 use super::{CLANG, Compiler, GCC, HIPCC, ICPX};
+use crate::arch;
 
 /// What a program's name says about it.
 #[derive(Clone, Copy, Debug)]
@@ -25,6 +26,8 @@ pub fn identify(file_name: &str) -> Identity {
     let tool = stem.rsplit('-').next().unwrap_or(stem);
     let known = |driver| Identity::Known(Compiler::new(driver));
     match tool {
+        // A cross compiler for a GPU, such as amdgcn-amdhsa-gcc.
+        _ if arch::is_gpu_triple(name.as_bytes()) => Identity::Foreign,
         "hipcc" => known(HIPCC),
         "icpx" | "icx" => known(ICPX),
         "dpcpp" => known(DPCPP),

@@ -126,15 +126,4 @@ impl<'a> Invocation<'a> {
     pub fn follows_host(&self) -> bool {
         self.offload == Some(Offload::OpenMp) && !self.compiler.can_split_openmp()
     }
-
-    /// Whether the host's flags define (`true`) or undefine NDEBUG last.
-    pub fn ndebug(&self) -> Option<bool> {
-        let names_it =
-            |arg: &Arg| matches!(arg.value().strip_prefix(b"NDEBUG"), Some([] | [b'=' | b',', ..]));
-        self.known.iter().rev().filter(|arg| Pass::Host.sees(arg)).find_map(|arg| match arg.role {
-            Role::Define if names_it(arg) => Some(true),
-            Role::Undefine if names_it(arg) => Some(false),
-            _ => None,
-        })
-    }
 }

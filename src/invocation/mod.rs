@@ -3,6 +3,7 @@
 mod guess;
 mod levels;
 pub mod listing;
+mod macros;
 pub mod parse;
 pub mod source;
 pub mod targets;
@@ -14,6 +15,7 @@ use serde::Serialize;
 pub use guess::guess_compiler;
 pub use levels::Pass;
 
+use crate::arch;
 use crate::argument::{Arg, Generates, Job, Role, Switch};
 use crate::driver::{AddedLevel, Compiler};
 use source::{Language, Source};
@@ -55,7 +57,7 @@ impl<'a> Invocation<'a> {
         let added_level = compiler.driver.added_level(&known);
         known.retain(|arg| match arg.role {
             Role::Other => false,
-            Role::Define | Role::Undefine => arg.value().starts_with(b"NDEBUG"),
+            Role::Define | Role::Undefine => macros::is_watched(arg),
             _ => true,
         });
         let sources = source::sources(&compiler, &known);
@@ -100,13 +102,17 @@ impl<'a> Invocation<'a> {
         }
         let names_chips = self.all(Role::Arch).any(|arg| !driver.intercepts(arg));
         let names_devices = names_chips || self.last(Role::OffloadTriples).is_some();
-        let links_hip =
-            driver.implies_hip_link() || self.is_on(Switch::HipLink) || self.is_on(Switch::NewDriver);
+        let links_hip = driver.implies_hip_link()
+            || self.is_on(Switch::HipLink)
+            || self.is_on(Switch::StdPar)
+            || self.is_on(Switch::NewDriver);
+        let implies_sycl = driver.implies_sycl()
+            || self.all(Role::Only(Generates::DeviceOnly)).any(|arg| arg.flag() == b"-fsycl-device-only");
         if self.has_source(Language::Hip) {
             Some(Offload::Hip)
         } else if self.has_source(Language::Cuda) {
             Some(Offload::Cuda)
-        } else if self.switch(Switch::Sycl).unwrap_or(driver.implies_sycl()) {
+        } else if self.switch(Switch::Sycl).unwrap_or(implies_sycl) {
             Some(Offload::Sycl)
         } else if self.links_rdc() && links_hip {
             let nvidia = self.all(Role::Arch).any(|arg| arg.value().starts_with(b"sm_"));
@@ -185,8 +191,12 @@ fn job(args: &[&Arg], sources: &[Source]) -> Job {
     }
     let files = args.iter().filter(|arg| arg.role == Role::Input).count();
     let headers = sources.iter().filter(|source| source.language == Language::Header).count();
+    // With a GPU as its --target, what looks like host code is device code, and has no other side.
+    let is_for_a_gpu =
+        args.iter().rfind(|arg| arg.role == Role::Triple).is_some_and(|arg| arch::is_gpu_triple(arg.value()));
     match inputs {
         0 => Job::Query,
+        _ if is_for_a_gpu => Job::Query,
         _ if headers > 0 && headers == files => job.min(Job::Compile),
         _ => job,
     }

@@ -1,6 +1,6 @@
 //! The language of each input, from its ending, from `-x`, and from the driver's own rules.
 
-use crate::argument::{Arg, Role, extension};
+use crate::argument::{Arg, Role, Switch, extension};
 use crate::driver::{Compiler, Seen};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +56,7 @@ pub fn sources<'a>(compiler: &Compiler, args: &[&'a Arg]) -> Vec<Source<'a>> {
     let mut sources = Vec::new();
     let mut language: Option<&Arg> = None;
     let mut seen = Seen::default();
+    let has_stdpar = args.iter().any(|arg| arg.role == Role::On(Switch::StdPar));
     for &arg in args {
         match arg.role {
             Role::Language => {
@@ -73,6 +74,8 @@ pub fn sources<'a>(compiler: &Compiler, args: &[&'a Arg]) -> Vec<Source<'a>> {
                     Some(language) => by_language(language.value()),
                     None => by_extension(path),
                 };
+                let kind =
+                    kind.map(|kind| if has_stdpar && kind == Language::Host { Language::Hip } else { kind });
                 let driver_knows_it_is_hip =
                     guessed || language.is_some_and(|x| x.is_visible() && x.value() == b"hip");
                 sources.extend(kind.map(|kind| Source { path, language: kind, driver_knows_it_is_hip }));

@@ -28,7 +28,7 @@ impl Invocation<'_> {
     /// Whether the device is something other than the chips that `--offload-arch` names, as with
     /// `-fopenmp-targets=spir64`.
     pub fn has_foreign_device(&self) -> bool {
-        let is_gpu = |triple: &[u8]| triple.starts_with(b"amdgcn") || triple.starts_with(b"nvptx");
+        let is_gpu = |triple: &[u8]| arch::is_amd_triple(triple) || triple.starts_with(b"nvptx");
         self.offload != Some(Offload::Sycl) && self.triples().is_some_and(|mut triples| !triples.any(is_gpu))
     }
 
@@ -38,6 +38,14 @@ impl Invocation<'_> {
 
     pub fn has_spir_target(&self) -> bool {
         self.offload == Some(Offload::Sycl) && self.targets().is_ok_and(|all| all.iter().any(Target::is_spir))
+    }
+
+    /// Whether OpenMP offloads to an Intel device.
+    pub fn has_intel_openmp_target(&self) -> bool {
+        let is_intels = |target: &Target| matches!(target, Target::Unknown(_)) && !target.may_be_amd();
+        self.offload == Some(Offload::OpenMp)
+            && (self.triples().into_iter().flatten().any(|triple| triple.starts_with(b"spir"))
+                || self.targets().is_ok_and(|all| all.iter().any(is_intels)))
     }
 
     pub fn named_targets(&self) -> Result<Named> {
@@ -119,7 +127,13 @@ pub fn is_gpu_name(arg: &Arg) -> bool {
 /// Reads one flag's list, and notes if it is anything but lower-case names between commas.
 pub fn read(arg: &Arg, misspelt: &mut bool) -> Result<Vec<Target>> {
     let text = String::from_utf8_lossy(arg.value());
-    let is_odd = |c: char| c == ';' || c.is_whitespace() || c.is_ascii_uppercase();
-    *misspelt |= text.contains(is_odd) || text.split(',').any(|name| name.is_empty() || name == "gfx000");
-    arch::parse_list(&text).with_context(|| format!("in the command's {}", cite(&shown(arg.texts()))))
+    let context = || format!("in the command's {}", cite(&shown(arg.texts())));
+    let targets = arch::parse_own_list(&text).with_context(context)?;
+    // A name that splitcc does not know may well need its capitals.
+    let is_known = |target: &Target| !matches!(target, Target::Unknown(_));
+    let has_capitals = text.contains(|c: char| c.is_ascii_uppercase()) && targets.iter().all(is_known);
+    *misspelt |= has_capitals
+        || text.contains(|c: char| c == ';' || c.is_whitespace())
+        || text.split(',').any(|name| name.is_empty() || name == "gfx000");
+    Ok(targets)
 }

@@ -1,5 +1,7 @@
 //! This machine's AMD GPUs, from the kernel's KFD topology.
 
+use std::path::Path;
+
 use super::Site;
 use crate::arch::{AmdTarget, Target};
 
@@ -7,30 +9,48 @@ const TOPOLOGY: &str = "/sys/class/kfd/kfd/topology";
 /// The kernel's HSA_CAP_SRAM_EDCSUPPORTED, in a node's `capability`.
 const SRAM_ECC: u64 = 0x0400_0000;
 
-/// Each kind of GPU once, with the modes that it runs in.
+/// Each kind of GPU once, with the modes that it runs in, as ROCm's own tools would see it.
 pub fn find(site: Site) -> Vec<Target> {
-    let topology = site.path(site.variables.get("SPLITCC_KFD_TOPOLOGY").unwrap_or(TOPOLOGY.as_ref()));
-    let nodes = site.machine.list(&topology.join("nodes"));
-    // A container can list GPUs whose properties it may not read. They are not its own.
-    let properties = nodes.iter().filter_map(|node| site.read_text(node.join("properties")));
-    let xnack = site.variables.is_on("HSA_XNACK");
-    let mut gpus: Vec<Target> = properties.filter_map(|text| gpu(&text, xnack)).collect();
+    let mut gpus = listed(site).unwrap_or_else(|| in_topology(site));
     gpus.sort();
     gpus.dedup();
     gpus
 }
 
-fn gpu(properties: &str, xnack: bool) -> Option<Target> {
+/// `ROCM_TARGET_LST` names a file of chips, which `rocm_agent_enumerator` prefers to the hardware.
+fn listed(site: Site) -> Option<Vec<Target>> {
+    let text = site.read_text(site.variables.get("ROCM_TARGET_LST")?)?;
+    let gpus: Vec<Target> = text.split_whitespace().filter_map(|name| Target::parse(name).ok()).collect();
+    Some(gpus).filter(|gpus| !gpus.is_empty())
+}
+
+fn in_topology(site: Site) -> Vec<Target> {
+    let topology = site.path(site.variables.get("SPLITCC_KFD_TOPOLOGY").unwrap_or(TOPOLOGY.as_ref()));
+    site.machine.list(&topology.join("nodes")).iter().filter_map(|node| gpu(node, site)).collect()
+}
+
+fn gpu(node: &Path, site: Site) -> Option<Target> {
+    // A container can list GPUs whose properties it may not read. They are not its own.
+    let properties = site.read_text(node.join("properties"))?;
     let property = |name: &str| {
         let mut pairs = properties.lines().filter_map(|line| line.split_once(' '));
         pairs.find(|pair| pair.0 == name)?.1.trim().parse::<u64>().ok()
     };
-    // 90010 is gfx90a. A CPU's node has 0, which makes no valid name.
-    let version = property("gfx_target_version")?;
-    let mut gpu =
-        AmdTarget::parse(&format!("gfx{}{:x}{:x}", version / 10000, version / 100 % 100, version % 100))
-            .ok()?;
+    // 90010 is gfx90a. A CPU's node has 0.
+    let version = property("gfx_target_version").filter(|&version| version > 0)?;
+    let [major, minor, stepping] =
+        overridden_version(node, site).unwrap_or([version / 10000, version / 100 % 100, version % 100]);
+    let mut gpu = AmdTarget::parse(&format!("gfx{major}{minor:x}{stepping:x}")).ok()?;
     let sramecc = property("capability").is_some_and(|bits| bits & SRAM_ECC != 0);
-    gpu.modes = [gpu.has_mode(0).then_some(sramecc), gpu.has_mode(1).then_some(xnack)];
+    gpu.modes =
+        [gpu.has_mode(0).then_some(sramecc), gpu.has_mode(1).then_some(site.variables.is_on("HSA_XNACK"))];
     Some(Target::Amd(gpu))
+}
+
+/// The runtime treats a GPU as 10.3.0, which is gfx1030, if the variable for its node or for all says so.
+fn overridden_version(node: &Path, site: Site) -> Option<[u64; 3]> {
+    const NAME: &str = "HSA_OVERRIDE_GFX_VERSION";
+    let own = site.variables.text(&format!("{NAME}_{}", node.file_name()?.display()));
+    let text = own.or_else(|| site.variables.text(NAME))?;
+    text.trim().split('.').map(|part| part.parse().ok()).collect::<Option<Vec<u64>>>()?.try_into().ok()
 }

@@ -70,10 +70,20 @@ impl Draft {
 
     /// Adds flags after all others, where they win, and before any `--`.
     pub fn append<W: Into<OsString>>(&mut self, why: &str, words: impl IntoIterator<Item = W>) {
-        let end = self.steps.iter().position(|step| step.arg.role == Role::EndOfOptions);
-        let end = end.unwrap_or(self.steps.len());
-        let added = added(words.into_iter().map(Word::new), &why.into(), self.compiler);
-        self.steps.splice(end..end, added);
+        self.insert(why, words, |_| false);
+    }
+
+    /// Adds flags before the first argument that `is_next`, or else as [`Self::append`] does.
+    pub fn insert<W: Into<OsString>>(
+        &mut self,
+        why: &str,
+        words: impl IntoIterator<Item = W>,
+        is_next: impl Fn(&Arg) -> bool,
+    ) {
+        let stops =
+            |step: &Step| step.arg.role == Role::EndOfOptions || (step.is_live() && is_next(&step.arg));
+        let place = self.steps.iter().position(stops).unwrap_or(self.steps.len());
+        self.steps.splice(place..place, added(words.into_iter().map(Word::new), &why.into(), self.compiler));
     }
 
     pub fn remove(&mut self, why: &str, mut is_unwanted: impl FnMut(&Arg) -> bool) {

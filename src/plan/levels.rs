@@ -6,7 +6,7 @@
 use std::ffi::OsString;
 
 use super::draft::Draft;
-use super::{Choice, Context};
+use super::{Choice, Context, side_effects};
 use crate::arch::Target;
 use crate::argument::{AppliesTo, Arg, Carrier, Generates, Job, Role};
 use crate::invocation::{Invocation, Offload, Pass};
@@ -121,6 +121,12 @@ fn levels_are_right(view: &Invocation, goals: &[Goal]) -> bool {
 ///
 /// Before: `clang++ -O0 -c k.hip`. After: `clang++ -c k.hip -O2 -Xarch_host -O0`.
 fn set_levels(draft: &mut Draft, goals: &[Goal]) {
+    let stays_fast = |pass: Pass| {
+        let mut goals =
+            goals.iter().filter(|goal| (goal.applies_to == AppliesTo::Host) == matches!(pass, Pass::Host));
+        goals.all(|goal| goal.settings.opt == Opt::Ofast)
+    };
+    side_effects::keep_fast_math(draft, stays_fast);
     let view = draft.view();
     let (plain, others) = (&goals[0], &goals[1..]);
     let host = others.iter().find(|goal| goal.applies_to == AppliesTo::Host);
@@ -259,8 +265,11 @@ fn debug_flag(view: &Invocation, goal: &Goal) -> OsString {
         (Some(arg), _) => os_string(arg.flag().to_vec()),
         (None, DebugInfo::None) => "-g0".into(),
         (None, DebugInfo::Full) => "-g".into(),
-        // SPIR-V targets ignore the usual flag.
-        (None, DebugInfo::Lines) if goal.applies_to != AppliesTo::Host && view.has_spir_target() => {
+        // SPIR-V targets ignore the usual flag, or warn about it.
+        (None, DebugInfo::Lines)
+            if goal.applies_to != AppliesTo::Host
+                && (view.has_spir_target() || view.has_intel_openmp_target()) =>
+        {
             "-gline-directives-only".into()
         }
         (None, DebugInfo::Lines) => view.compiler.driver.line_tables_flag().into(),

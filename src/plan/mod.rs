@@ -8,7 +8,9 @@ mod draft;
 mod flags;
 mod levels;
 mod profile;
+mod side_effects;
 mod summary;
+mod target_flags;
 mod targets;
 mod warnings;
 
@@ -69,17 +71,25 @@ impl Plan {
         if is_concerned {
             flags::plan(&mut draft, &choice.rules)?;
         }
-        let targets_origin = targets::plan(&mut draft, cx)?;
+        let decision = target_flags::plan(&mut draft, &choice.arch, cx)?;
         if is_concerned {
             levels::plan(&mut draft, &choice);
             levels::keep_range_rounding(&mut draft, cx);
+            side_effects::plan(&mut draft, &before);
             plan_separate_host(&mut draft, &choice)?;
             caches::plan(&mut draft, &choice.rules, cx);
         }
 
         let result = draft.view();
         let after = Summary::of(&result)?;
-        let warnings = warnings::find(&result, &after, &choice, targets_origin.is_some(), cx);
+        let warnings = warnings::find(&warnings::Facts {
+            view: &result,
+            after: &after,
+            choice: &choice,
+            decision: &decision,
+            cx,
+        });
+        let targets_origin = decision.origin;
         Ok(Self { compiler, choice, steps: draft.into_steps(), before, after, targets_origin, warnings })
     }
 
@@ -99,8 +109,10 @@ fn plan_separate_host(draft: &mut Draft, choice: &Choice) -> Result<()> {
         return Ok(());
     };
     let mut host = Draft::host_flags(Compiler::new(GCC), args);
+    let before = Summary::of(&host.view())?;
     flags::plan(&mut host, &choice.rules)?;
     levels::plan(&mut host, choice);
+    side_effects::plan(&mut host, &before);
     if host.is_edited() {
         let why = "the separate host compiler gets the host's settings only through this option";
         let value = response::join(host.args().flat_map(Arg::texts));

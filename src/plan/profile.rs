@@ -1,4 +1,4 @@
-//! Picks the profile for a command, and lays the per-file overrides over it.
+//! Picks the profile for a command, and merges the per-file overrides into it.
 
 use std::path::Path;
 
@@ -6,13 +6,16 @@ use super::Context;
 use crate::driver::{Compiler, GCC};
 use crate::invocation::{Invocation, Pass};
 use crate::os::os_string;
-use crate::policy::{Origin, Override, Rules};
+use crate::policy::{ArchRules, Origin, Rules, SourcePatterns, Sourced, is_debug_type};
 use crate::settings::{DebugInfo, Opt};
 
 pub struct Choice {
     pub profile: String,
     pub why: Why,
+    /// The optimising level in a command that `auto` took for Debug with nothing to go on.
+    pub guessed_from: Option<Opt>,
     pub rules: Rules,
+    pub arch: ArchRules,
     /// The overrides that apply.
     pub overrides: Vec<Origin>,
     /// Overrides that match only some of the command's sources, and so cannot apply.
@@ -22,47 +25,71 @@ pub struct Choice {
 pub enum Why {
     Asked(Origin),
     Auto(&'static str),
+    /// `auto` went by the build type.
+    BuildType(Sourced<String>),
 }
 
 impl std::fmt::Display for Why {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::Asked(origin) => origin.fmt(f),
+            Self::BuildType(name) => {
+                write!(f, "auto: the build type is {}, from {}", name.value, name.origin)
+            }
             Self::Auto(reason) => write!(f, "auto: {reason}"),
         }
     }
 }
 
+impl Choice {
+    pub fn new(profile: &str, why: Why) -> Self {
+        Self {
+            profile: profile.to_owned(),
+            why,
+            guessed_from: None,
+            rules: Rules::default(),
+            arch: ArchRules::default(),
+            overrides: Vec::new(),
+            partly_matched: Vec::new(),
+        }
+    }
+
+    /// Says whether an override is for all of the command's sources, and notes what was found.
+    fn applies(&mut self, sources: &Sourced<SourcePatterns>, view: &Invocation, cx: &Context) -> bool {
+        let matched = view.sources.iter().filter(|source| matches(&sources.value, source.path, cx)).count();
+        let is_whole = matched == view.sources.len();
+        if matched > 0 {
+            if is_whole { &mut self.overrides } else { &mut self.partly_matched }
+                .push(sources.origin.clone());
+        }
+        matched > 0 && is_whole
+    }
+}
+
 pub fn choose(view: &Invocation, cx: &Context) -> Choice {
-    let (name, why) = match &cx.policy.profile {
-        Some(asked) => (asked.value.as_str(), Why::Asked(asked.origin.clone())),
-        None => auto(view),
+    let mut choice = match &cx.policy.profile {
+        Some(asked) => Choice::new(&asked.value, Why::Asked(asked.origin.clone())),
+        None => auto(view, cx),
     };
-    let mut choice = Choice {
-        profile: name.to_owned(),
-        why,
-        rules: Rules::default(),
-        overrides: Vec::new(),
-        partly_matched: Vec::new(),
-    };
-    if let Some(profile) = cx.policy.find(name) {
+    if let Some(profile) = cx.policy.find(&choice.profile) {
         choice.profile.clone_from(&profile.name);
         choice.rules.merge(&profile.rules);
         for entry in &profile.overrides {
-            match view.sources.iter().filter(|source| matches(entry, source.path, cx)).count() {
-                0 => {}
-                all if all == view.sources.len() => {
-                    choice.rules.merge(&entry.rules);
-                    choice.overrides.push(entry.sources.origin.clone());
-                }
-                _ => choice.partly_matched.push(entry.sources.origin.clone()),
+            if choice.applies(&entry.sources, view, cx) {
+                choice.rules.merge(&entry.rules);
             }
+        }
+    }
+    choice.arch = cx.policy.arch.clone();
+    for entry in cx.policy.arch_overrides.iter().filter(|_| view.offload.is_some()) {
+        if choice.applies(&entry.sources, view, cx) {
+            choice.arch.merge(entry);
         }
     }
     choice
 }
 
-fn auto(view: &Invocation) -> (&'static str, Why) {
+fn auto(view: &Invocation, cx: &Context) -> Choice {
     // Projects that use a separate host compiler put their build type's flags in either place.
     let separate_args = view.separate_host_args().unwrap_or_default();
     let separate = Invocation::new(Compiler::new(GCC), &separate_args);
@@ -71,26 +98,36 @@ fn auto(view: &Invocation) -> (&'static str, Why) {
     let opt = stated.unwrap_or(host.opt);
     let full = host.debug.max(separate.settings(Pass::Host).debug) == DebugInfo::Full;
     let offload_compile = view.offload.is_some() && !view.sources.is_empty();
-    let (name, reason) = match (full, opt) {
-        (true, Opt::O0) => ("debug", "full debug info"),
+    let pick = |name, reason| Choice::new(name, Why::Auto(reason));
+
+    // `-O2 -g` may be one project's Debug, or a packager's release.
+    let is_ambiguous = full && stated.is_some_and(|opt| opt != Opt::O0);
+    if let Some(build_type) = is_ambiguous.then(|| cx.policy.build.build_type(cx.site)).flatten() {
+        let name = if is_debug_type(&build_type.value) { "debug" } else { "relwithdebinfo" };
+        return Choice::new(name, Why::BuildType(build_type.clone()));
+    }
+    match (full, opt) {
+        (true, Opt::O0) => pick("debug", "full debug info"),
         (true, _) if separate.ndebug().or(view.ndebug()) == Some(true) => {
-            ("relwithdebinfo", "full debug info, optimised, NDEBUG defined")
+            pick("relwithdebinfo", "full debug info, optimised, NDEBUG defined")
         }
-        (true, _) => ("debug", "full debug info, NDEBUG not defined"),
-        (false, Opt::O0) if stated.is_some() => ("debug", "the host is at -O0"),
-        (false, Opt::O0) if offload_compile => ("debug", "no -O, which means -O0"),
-        (false, _) => ("release", "neither full debug info nor -O0"),
-    };
-    (name, Why::Auto(reason))
+        (true, _) if separate.fortifies(Pass::Host).or(view.fortifies(Pass::Host)).is_some() => {
+            pick("relwithdebinfo", "full debug info, optimised, _FORTIFY_SOURCE defined")
+        }
+        (true, _) => Choice { guessed_from: stated, ..pick("debug", "full debug info, NDEBUG not defined") },
+        (false, Opt::O0) if stated.is_some() => pick("debug", "the host is at -O0"),
+        (false, Opt::O0) if offload_compile => pick("debug", "no -O, which means -O0"),
+        (false, _) => pick("release", "neither full debug info nor -O0"),
+    }
 }
 
 /// Tries the paths as written, then with links resolved, as either may lead through one.
-fn matches(entry: &Override, source: &[u8], cx: &Context) -> bool {
+fn matches(patterns: &SourcePatterns, source: &[u8], cx: &Context) -> bool {
     let Some(base) = cx.policy.folder() else {
         return false;
     };
     let source = cx.site.folder.join(os_string(source.to_vec()));
-    let any = |source: &Path, base: &Path| entry.sources.value.matches(source, base);
+    let any = |source: &Path, base: &Path| patterns.matches(source, base);
     let resolved = || Some((cx.site.machine.real_path(&source)?, cx.site.machine.real_path(base)?));
     any(&source, base) || resolved().is_some_and(|(source, base)| any(&source, &base))
 }

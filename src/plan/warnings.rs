@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 
+use super::targets::Decision;
 use super::{Choice, Context, Summary};
 use crate::arch::{Target, amd};
 use crate::argument::{Arg, Job, Role, Switch};
@@ -25,21 +26,23 @@ impl std::fmt::Display for Warning {
     }
 }
 
-struct Facts<'a> {
-    view: &'a Invocation<'a>,
-    after: &'a Summary,
-    choice: &'a Choice,
-    /// splitcc, and not the command, chose the targets.
-    chose_targets: bool,
-    cx: &'a Context<'a>,
+pub struct Facts<'a> {
+    /// The final command.
+    pub view: &'a Invocation<'a>,
+    pub after: &'a Summary,
+    pub choice: &'a Choice,
+    pub decision: &'a Decision,
+    pub cx: &'a Context<'a>,
 }
 
 type Check = fn(&Facts) -> Option<String>;
 
-const CHECKS: [(&str, Check); 6] = [
+const CHECKS: &[(&str, Check)] = &[
     (DEVICE_O0, device_o0),
     (DEVICE_O0_LEGACY, device_o0_legacy),
     ("no-arch", no_arch),
+    ("target-conflict", target_conflict),
+    ("guessed-debug", guessed_debug),
     ("hidden-flags", hidden_flags),
     ("cache-order", cache_order),
     ("unmet-policy", unmet_policy),
@@ -48,21 +51,14 @@ const CHECKS: [(&str, Check); 6] = [
 const DEVICE_O0: &str = "device-o0";
 const DEVICE_O0_LEGACY: &str = "device-o0-legacy";
 
-pub fn ids() -> [&'static str; CHECKS.len()] {
-    CHECKS.map(|check| check.0)
+pub fn ids() -> Vec<&'static str> {
+    CHECKS.iter().map(|check| check.0).collect()
 }
 
-pub fn find(
-    view: &Invocation,
-    after: &Summary,
-    choice: &Choice,
-    chose_targets: bool,
-    cx: &Context,
-) -> Vec<Warning> {
-    let facts = Facts { view, after, choice, chose_targets, cx };
+pub fn find(facts: &Facts) -> Vec<Warning> {
     let run = |&(id, check): &(&'static str, Check)| {
-        let severity = Some(cx.policy.severity(id)).filter(|severity| *severity != Severity::Allow)?;
-        Some(Warning { id, message: check(&facts)?, severity })
+        let severity = Some(facts.cx.policy.severity(id)).filter(|severity| *severity != Severity::Allow)?;
+        Some(Warning { id, message: check(facts)?, severity })
     };
     CHECKS.iter().filter_map(run).collect()
 }
@@ -129,10 +125,30 @@ fn no_arch(facts: &Facts) -> Option<String> {
         && !view.has_foreign_device()
         && !takes_them_from_objects
         && !hidden(facts).any(|(_, args)| args.iter().any(|arg| arg.role == Role::Arch));
+    let passed_over =
+        facts.decision.unreadable_variable.as_ref().map(|why| format!(". {why}")).unwrap_or_default();
     is_missing.then(|| {
-        "this HIP command names no GPU target, so the compiler will silently pick one (gfx906 or gfx803); \
-         name yours with --arch, SPLITCC_ARCH, or arch.targets in splitcc.toml"
-            .to_owned()
+        format!(
+            "this HIP command names no GPU target, so the compiler will silently pick one (gfx906 or gfx803); \
+             name yours with --arch, SPLITCC_ARCH, or arch.targets in splitcc.toml{passed_over}"
+        )
+    })
+}
+
+fn target_conflict(facts: &Facts) -> Option<String> {
+    facts.decision.conflict.clone().filter(|_| facts.after.generates_device_code())
+}
+
+fn guessed_debug(facts: &Facts) -> Option<String> {
+    let Facts { after, choice, .. } = facts;
+    let is_lowered = after.builds_host() && after.job >= Job::Compile && after.host.opt == Opt::O0;
+    let asked = choice.guessed_from?;
+    (is_lowered && after.has_sources).then(|| {
+        format!(
+            "{asked} with -g may be a Debug build or a release with debug info; splitcc guessed Debug, and builds the \
+             host at -O0. To settle it, set SPLITCC_PROFILE (or `profile` in splitcc.toml) to debug or relwithdebinfo, \
+             or pass --build-type"
+        )
     })
 }
 
@@ -155,7 +171,7 @@ fn hidden_flags(facts: &Facts) -> Option<String> {
     let undoes = |arg: &Arg| match arg.role {
         Role::Level(level) => rules.sets_opt() || (level.opt == Opt::O0 && facts.after.device.is_some()),
         Role::Debug(_) => rules.sets_debug(),
-        Role::Arch | Role::NoArch | Role::SyclTargets => facts.chose_targets,
+        Role::Arch | Role::NoArch | Role::SyclTargets => facts.decision.origin.is_some(),
         _ => false,
     };
     let names = list(hidden(facts).filter(|(_, args)| args.iter().any(undoes)).map(|(name, _)| name));
@@ -182,7 +198,9 @@ fn unmet_policy(facts: &Facts) -> Option<String> {
 /// A compiler's own error for the command's own target is clear enough, so it is not asked about that.
 fn compiler_is_too_old(facts: &Facts) -> Option<String> {
     let Facts { view, after, cx, .. } = facts;
-    if after.offload != Some(Offload::Hip) || !(facts.chose_targets || view.compiler.llvm.is_some()) {
+    if after.offload != Some(Offload::Hip)
+        || !(facts.decision.origin.is_some() || view.compiler.llvm.is_some())
+    {
         return None;
     }
     after.targets.iter().filter_map(Target::amd).find_map(|target| {

@@ -5,22 +5,26 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{FILE_NAME, Key, MAX_BYTES, Origin, Policy, PolicyFile, Requests, Sourced};
+use super::{Build, FILE_NAME, Key, MAX_BYTES, Origin, Policy, PolicyFile, Requests, Sourced, build};
 use crate::machine::Site;
 use crate::options::PolicyOptions;
 
 /// The policy for a command.
 pub fn load(options: &PolicyOptions, site: Site, warning_ids: &[&str]) -> Result<Policy> {
+    let options = &build::with_module_options(options, site)?;
+    let build_type = text(option(options.build_type.clone(), "--build-type"));
     let list = |lists: &[OsString]| (!lists.is_empty()).then(|| lists.join(OsStr::new(",")));
     let requests = Requests {
         profile: text(
             option(options.profile.clone(), "--profile").or_else(|| variable("SPLITCC_PROFILE", site)),
         ),
         arch: text(option(list(&options.arch), "--arch").or_else(|| variable("SPLITCC_ARCH", site))),
-        build_type: text(option(options.build_type.clone(), "--build-type")).map(|name| name.value),
+        build_type: build_type.clone().map(|name| name.value),
         build_arch: text(option(list(&options.build_arch), "--build-arch")),
     };
-    Policy::new(find(options, site)?.as_ref(), &requests, warning_ids)
+    let file = find(options, site)?;
+    let build = Build::new(options, build_type, file.as_ref().map(|file| file.path.as_path()), site);
+    Policy::new(file.as_ref(), &requests, build, warning_ids)
 }
 
 fn option(value: Option<impl Into<OsString>>, flag: &'static str) -> Key<OsString> {

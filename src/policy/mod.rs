@@ -1,5 +1,6 @@
 //! The policy: checked settings, each of which remembers where it came from.
 
+pub mod build;
 mod find;
 mod pattern;
 mod read;
@@ -12,7 +13,8 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result, bail};
 
-pub use find::load;
+pub use build::{Build, is_debug_type};
+pub use find::{load, places};
 pub use pattern::{FlagPatterns, SourcePatterns, relative};
 
 use crate::arch::{self, Target};
@@ -114,9 +116,9 @@ impl Rules {
 }
 
 #[derive(Debug)]
-pub struct Override {
+pub struct Override<Keys = Rules> {
     pub sources: Sourced<SourcePatterns>,
-    pub rules: Rules,
+    pub rules: Keys,
 }
 
 #[derive(Debug, Default)]
@@ -132,6 +134,38 @@ pub enum Mode {
     Replace,
     Add,
     Fill,
+}
+
+/// The `[arch]` table, as it holds for one command.
+#[derive(Clone, Debug, Default)]
+pub struct ArchRules {
+    pub targets: Sourced<Vec<Target>>,
+    pub mode: Mode,
+    pub exclude: Sourced<Vec<Target>>,
+    /// The targets are an override's.
+    pub is_per_file: bool,
+}
+
+/// The keys that `[arch]` and its overrides share.
+#[derive(Debug, Default)]
+pub struct ArchKeys {
+    pub targets: Key<Vec<Target>>,
+    pub mode: Option<Mode>,
+    pub exclude: Key<Vec<Target>>,
+}
+
+impl ArchRules {
+    fn take(&mut self, keys: &ArchKeys) {
+        self.targets = keys.targets.as_ref().unwrap_or(&self.targets).clone();
+        self.mode = keys.mode.unwrap_or(self.mode);
+        self.exclude = keys.exclude.as_ref().unwrap_or(&self.exclude).clone();
+    }
+
+    /// Takes each key that an override has.
+    pub fn merge(&mut self, over: &Override<ArchKeys>) {
+        self.take(&over.rules);
+        self.is_per_file |= over.rules.targets.is_some();
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
@@ -171,19 +205,22 @@ pub struct Policy {
     /// `None` is `auto`.
     pub profile: Key<String>,
     profiles: Vec<Profile>,
-    pub targets: Sourced<Vec<Target>>,
-    pub mode: Mode,
-    pub exclude: Sourced<Vec<Target>>,
-    /// What the user gave the build system. It stands in for the command's own targets.
-    pub build_targets: Sourced<Vec<Target>>,
+    pub arch: ArchRules,
+    pub arch_overrides: Vec<Override<ArchKeys>>,
+    pub build: Build,
     warnings: Vec<(String, Severity)>,
     compilers: Vec<CompilerEntry>,
 }
 
 impl Policy {
     /// The built-in policy, then the file, then the requests.
-    pub fn new(file: Option<&PolicyFile>, requests: &Requests, warning_ids: &[&str]) -> Result<Self> {
-        let mut policy = Self::default();
+    pub fn new(
+        file: Option<&PolicyFile>,
+        requests: &Requests,
+        build: Build,
+        warning_ids: &[&str],
+    ) -> Result<Self> {
+        let mut policy = Self { build, ..Self::default() };
         read::merge(&mut policy, DEFAULT, None, warning_ids)?;
         if let Some(file) = file {
             let path: Rc<Path> = file.path.as_path().into();
@@ -203,7 +240,7 @@ impl Policy {
             }
         }
         for (list, request) in
-            [(&mut policy.targets, &requests.arch), (&mut policy.build_targets, &requests.build_arch)]
+            [(&mut policy.arch.targets, &requests.arch), (&mut policy.build.targets, &requests.build_arch)]
         {
             if let Some(Sourced { value, origin }) = request {
                 let targets = arch::parse_list(value).with_context(|| origin.to_string())?;

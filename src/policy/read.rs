@@ -8,7 +8,7 @@ use toml::de::DeTable;
 
 use super::value::{Document, Value, named};
 use super::{
-    AUTO, CompilerEntry, FlagPatterns, Mode, Override, Policy, Profile, Rules, Severity, SideRules,
+    AUTO, ArchKeys, CompilerEntry, FlagPatterns, Mode, Override, Policy, Profile, Rules, Severity, SideRules,
     SourcePatterns, Sourced,
 };
 use crate::arch::{self, Target};
@@ -79,10 +79,13 @@ fn profiles(profiles: &mut Vec<Profile>, table: Value) -> Result<()> {
 
 fn file_override(table: Value) -> Result<Override> {
     let mut own = Rules::default();
-    let Some(sources) = rules(&mut own, table, "sources")? else {
-        return Err(table.error("an override needs the files that it is for; add sources = [\"src/*.hip\"]"));
-    };
-    Ok(Override { sources: patterns(sources, SourcePatterns::new)?, rules: own })
+    let sources = rules(&mut own, table, "sources")?;
+    Ok(Override { sources: override_sources(table, sources)?, rules: own })
+}
+
+fn override_sources(table: Value, sources: Option<Value>) -> Result<Sourced<SourcePatterns>> {
+    let missing = || table.error("an override needs the files that it is for; add sources = [\"src/*.hip\"]");
+    patterns(sources.ok_or_else(missing)?, SourcePatterns::new)
 }
 
 /// Reads the keys that profiles and overrides share, and returns the value of the `extra` one.
@@ -206,21 +209,32 @@ fn patterns<T>(value: Value, new: fn(&[&str]) -> Result<T>) -> Result<Sourced<T>
 }
 
 fn arch(policy: &mut Policy, table: Value) -> Result<()> {
-    for (key, value) in table.table("targets = [\"gfx1100\"]")? {
-        match key.as_str() {
-            "targets" => policy.targets = targets(value)?,
-            "exclude" => policy.exclude = targets(value)?,
-            "mode" => {
-                policy.mode =
-                    value.one_of(&[("replace", Mode::Replace), ("add", Mode::Add), ("fill", Mode::Fill)])?
-            }
-            _ => return Err(value.unknown_key(&["targets", "mode", "exclude"])),
-        }
-    }
-    if policy.exclude.value.contains(&Target::Native) {
-        return Err(anyhow!("{}: `native` cannot be excluded; name the chip", policy.exclude.origin));
+    let (keys, overrides) = arch_keys(table, "overrides")?;
+    policy.arch.take(&keys);
+    for table in overrides.map(|list| list.items()).transpose()?.unwrap_or_default() {
+        let (rules, sources) = arch_keys(table, "sources")?;
+        policy.arch_overrides.push(Override { sources: override_sources(table, sources)?, rules });
     }
     Ok(())
+}
+
+/// Reads the keys that `[arch]` and its overrides share, and returns the value of the `extra` one.
+fn arch_keys<'a>(table: Value<'a>, extra: &str) -> Result<(ArchKeys, Option<Value<'a>>)> {
+    const MODES: [(&str, Mode); 3] = [("replace", Mode::Replace), ("add", Mode::Add), ("fill", Mode::Fill)];
+    let (mut keys, mut found) = (ArchKeys::default(), None);
+    for (key, value) in table.table("targets = [\"gfx1100\"]")? {
+        match key.as_str() {
+            "targets" => keys.targets = Some(targets(value)?),
+            "exclude" => keys.exclude = Some(targets(value)?),
+            "mode" => keys.mode = Some(value.one_of(&MODES)?),
+            _ if key == extra => found = Some(value),
+            _ => return Err(value.unknown_key(&["targets", "mode", "exclude", extra])),
+        }
+    }
+    match keys.exclude.as_ref().filter(|exclude| exclude.value.contains(&Target::Native)) {
+        Some(exclude) => Err(anyhow!("{}: `native` cannot be excluded; name the chip", exclude.origin)),
+        None => Ok((keys, found)),
+    }
 }
 
 fn targets(value: Value) -> Result<Sourced<Vec<Target>>> {

@@ -1,0 +1,113 @@
+//! A new level or amount of debug info must change nothing else. These rules undo its side effects.
+
+use std::ffi::OsString;
+
+use super::Summary;
+use super::draft::Draft;
+use crate::argument::{AppliesTo, Arg, Carrier, Generates, LevelFlag, Role, Word};
+use crate::invocation::{Invocation, Pass};
+use crate::settings::{DebugInfo, Opt, Settings};
+
+/// The passes that a command has.
+fn passes(view: &Invocation) -> Vec<Pass<'static>> {
+    let host = (view.has_host() && !view.has_separate_host()).then_some(Pass::Host);
+    host.into_iter().chain(view.has_device().then_some(Pass::Device)).collect()
+}
+
+/// `flag` for `some` of a command's passes: plainly if that is all of them.
+fn for_passes(flag: &str, some: &[Pass], view: &Invocation) -> Vec<OsString> {
+    match some {
+        [] => Vec::new(),
+        _ if some.len() == passes(view).len() => vec![flag.into()],
+        [Pass::Host] => vec!["-Xarch_host".into(), flag.into()],
+        _ => vec!["-Xarch_device".into(), flag.into()],
+    }
+}
+
+/// `-Ofast` is a level and a kind of arithmetic. Call this before the levels are replaced.
+///
+/// Before: `clang++ -Ofast -c a.cpp`. After: `clang++ -ffast-math -c a.cpp -O0`.
+pub fn keep_fast_math(draft: &mut Draft, stays_fast: impl Fn(Pass) -> bool) {
+    let view = draft.view();
+    let is_fast =
+        |arg: &Arg| arg.role == Role::Level(LevelFlag { opt: Opt::Ofast, has_other_effects: false });
+    let mut fast = passes(&view);
+    fast.retain(|&pass| view.level_flags(pass).next_back().is_some_and(is_fast));
+    if fast.iter().all(|&pass| stays_fast(pass)) {
+        return;
+    }
+    let words = for_passes("-ffast-math", &fast, &view);
+    // A flag such as -fno-finite-math-only must still win where it did.
+    let goes_first = view.compiler.driver.reads_levels_first();
+    draft.insert("keeps the arithmetic of -Ofast", words, |arg| goes_first || is_fast(arg));
+}
+
+pub fn plan(draft: &mut Draft, before: &Summary) {
+    undefine_fortify(draft, before);
+    drop_unused_debug_types(draft, before);
+    keep_dwarf_flags_from_bare_side(draft, before);
+}
+
+fn settings_before(before: &Summary, pass: Pass) -> Option<Settings> {
+    if matches!(pass, Pass::Host) { Some(before.host) } else { before.device }
+}
+
+/// glibc warns about `_FORTIFY_SOURCE` at `-O0`, where it cannot work.
+///
+/// Before: `gcc -O2 -D_FORTIFY_SOURCE=2`. After: `gcc -D_FORTIFY_SOURCE=2 -O0 -U_FORTIFY_SOURCE`.
+fn undefine_fortify(draft: &mut Draft, before: &Summary) {
+    let view = draft.view();
+    let is_lowered = |pass| {
+        view.settings(pass).opt == Opt::O0
+            && settings_before(before, pass).is_some_and(|old| old.opt != Opt::O0)
+    };
+    let mut lowered = passes(&view);
+    lowered.retain(|&pass| is_lowered(pass) && view.fortifies(pass).is_some() && !view.sources.is_empty());
+    // The preprocessor reads what -Wp holds after every -D and -U.
+    let is_passed_on = |&pass| view.fortifies(pass).is_some_and(|arg| arg.flag().starts_with(b"-Wp,"));
+    let flag = if lowered.iter().any(is_passed_on) { "-Wp,-U_FORTIFY_SOURCE" } else { "-U_FORTIFY_SOURCE" };
+    draft.append(
+        "hardening needs the optimiser, and glibc warns without it",
+        for_passes(flag, &lowered, &view),
+    );
+}
+
+/// clang calls these flags unused unless some pass has full debug info, and `-Werror` makes that fatal.
+///
+/// Before: `--offload-device-only -g -fno-eliminate-unused-debug-types`. After: `--offload-device-only -gline-tables-only`.
+fn drop_unused_debug_types(draft: &mut Draft, before: &Summary) {
+    let view = draft.view();
+    let had_full =
+        |&pass: &Pass| settings_before(before, pass).is_some_and(|old| old.debug == DebugInfo::Full);
+    let has_full = |&pass: &Pass| view.settings(pass).debug == DebugInfo::Full;
+    if passes(&view).iter().any(had_full) && !passes(&view).iter().any(has_full) {
+        draft.remove("it has no use without full debug info", |arg| {
+            arg.flag().ends_with(b"eliminate-unused-debug-types")
+        });
+    }
+}
+
+/// clang refuses these flags for a pass that has no debug info.
+///
+/// Before: `-g -gdwarf64`. After, with no device debug info: `-Xarch_host -gdwarf64 -Xarch_host -g`.
+fn keep_dwarf_flags_from_bare_side(draft: &mut Draft, before: &Summary) {
+    let view = draft.view();
+    let has_some = |pass: Pass| view.settings(pass).debug != DebugInfo::None;
+    let has_lost_it = |&pass: &Pass| {
+        !has_some(pass) && settings_before(before, pass).is_some_and(|old| old.debug != DebugInfo::None)
+    };
+    if !view.compiler.driver.takes_clang_options() || !passes(&view).iter().any(has_lost_it) {
+        return;
+    }
+    let carrier = match (view.generates(), has_some(Pass::Host), has_some(Pass::Device)) {
+        (Some(Generates::Both), true, _) => Some("-Xarch_host"),
+        (Some(Generates::Both), _, true) => Some("-Xarch_device"),
+        _ => None,
+    };
+    draft.replace("clang refuses it for a side with no debug info", |arg| {
+        let needs_dwarf = matches!(arg.flag(), b"-gdwarf32" | b"-gdwarf64" | b"-gembed-source");
+        let moved = |carrier: &str| [carrier.into(), arg.words[0].text.clone()].map(Word::new);
+        let is_plain = arg.carrier == Carrier::None && arg.applies_to == AppliesTo::Both;
+        (needs_dwarf && is_plain).then(|| carrier.into_iter().flat_map(moved).collect())
+    });
+}
