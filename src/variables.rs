@@ -31,6 +31,10 @@ impl Variables {
         self.0.iter()
     }
 
+    pub fn set(&mut self, name: impl Into<OsString>, value: impl Into<OsString>) {
+        Rc::make_mut(&mut self.0).insert(name.into(), value.into());
+    }
+
     pub fn remove(&mut self, name: impl AsRef<OsStr>) {
         if self.0.contains_key(name.as_ref()) {
             Rc::make_mut(&mut self.0).remove(name.as_ref());

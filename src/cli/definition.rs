@@ -102,6 +102,9 @@ pub enum Command {
     },
     /// Print the manual page
     Man,
+    /// For the CMake module: remove what the policy would now build differently
+    #[command(hide = true)]
+    CmakeRefresh { dir: PathBuf },
 }
 
 impl Command {

@@ -30,13 +30,13 @@ pub fn main(argv: Vec<OsString>) -> u8 {
 
 fn dispatch(argv: Vec<OsString>) -> Result<u8> {
     if argv.first().is_some_and(|own| !file_name(own).is_empty() && !launch::is_splitcc(own)) {
-        return compile::run(Request { is_linked: true, ..Request::here(Options::default(), argv) });
+        return compile::run(Request { is_linked: true, ..Request::here(Options::default(), argv) }, &[]);
     }
     let words = argv.get(1..).unwrap_or_default();
     let (options, rest) = Options::read(words)?;
     match rest.first().and_then(|word| word.to_str()).filter(|word| Command::is_named_by(word)) {
         // Options may stand on either side of a command's name.
         Some(name) => subcommands::dispatch(name, &[&words[..words.len() - rest.len()], &rest[1..]].concat()),
-        None => compile::run(Request::here(options, rest.to_vec())),
+        None => compile::run(Request::here(options, rest.to_vec()), words),
     }
 }

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use clap::{CommandFactory, Parser};
 
 use super::definition::{Command, CommandLine};
-use crate::commands::{OK, audit, explain, init, inspect, lint, setup};
+use crate::commands::{OK, audit, explain, init, inspect, lint, records, setup};
 use crate::launch::Request;
 use crate::options::{self, PolicyOptions};
 
@@ -40,6 +40,7 @@ pub fn dispatch(name: &str, words: &[OsString]) -> Result<u8> {
             clap_complete::generate(shell, &mut CommandLine::command(), "splitcc", &mut text);
             Ok(stdout().write_all(&text).map(|()| OK)?)
         }
+        Command::CmakeRefresh { dir } => records::refresh(&dir),
         Command::Man => print_manual_page(),
     }
 }
@@ -64,7 +65,10 @@ fn print_manual_page() -> Result<u8> {
     let mut command = CommandLine::command();
     command.build();
     let mut rest = command.get_after_help().map(ToString::to_string).unwrap_or_default();
-    for subcommand in command.get_subcommands_mut().filter(|subcommand| subcommand.get_name() != "help") {
+    for subcommand in command
+        .get_subcommands_mut()
+        .filter(|subcommand| subcommand.get_name() != "help" && !subcommand.is_hide_set())
+    {
         rest += &format!("\n\n{}", subcommand.render_help());
     }
     clap_mangen::Man::new(command.after_long_help(rest)).render(&mut stdout())?;

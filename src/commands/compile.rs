@@ -1,30 +1,33 @@
 //! The compile path, which ends in exec, and its dry run.
 
+use std::ffi::OsString;
 use std::io::{ErrorKind, Write, stdout};
 
 use anyhow::Result;
 
-use super::{BAD_INPUT, OK, say};
+use super::{BAD_INPUT, OK, records, say};
 use crate::launch::{self, CannotStart, CommandLine, Execution, Request};
-use crate::machine::ThisMachine;
+use crate::machine::{Site, ThisMachine};
 use crate::os;
 use crate::plan::apply::Piece;
-use crate::policy::Severity;
 
-pub fn run(request: Request) -> Result<u8> {
-    let is_verbose = request.variables.is_on("SPLITCC_VERBOSE");
+/// `typed` is all that splitcc was given, its options included.
+pub fn run(request: Request, typed: &[OsString]) -> Result<u8> {
+    let (folder, variables) = (request.folder.clone(), request.variables.clone());
+    let site = Site { machine: &ThisMachine, folder: &folder, variables: &variables };
     let execution = launch::resolve(request, &ThisMachine)?;
     execution.warnings().iter().for_each(|warning| say(warning.to_string()));
-    if execution.warnings().iter().any(|warning| warning.severity == Severity::Error) {
+    if execution.is_refused() {
         return Ok(BAD_INPUT);
     }
     if execution.options.dry_run {
         stdout().write_all(&[&execution.command.for_shell()[..], b"\n"].concat())?;
         return Ok(OK);
     }
-    if is_verbose {
+    if variables.is_on("SPLITCC_VERBOSE") {
         say(execution.command.for_shell());
     }
+    records::write(&execution, typed, site)?;
     Err(exec(&execution)?.into())
 }
 
@@ -32,7 +35,7 @@ pub fn run(request: Request) -> Result<u8> {
 fn exec(execution: &Execution) -> Result<CannotStart> {
     let attempt = |command: &CommandLine| -> Result<CannotStart> {
         let program = command.program()?;
-        Ok(CannotStart::refused(program, &os::exec(program, &command.words_to_run()?)))
+        Ok(CannotStart::refused(program, &os::exec(program, &command.words_to_run()?, &command.marks)))
     };
     match attempt(&execution.command)? {
         // The command was at the system's limit before splitcc added to it.

@@ -47,6 +47,7 @@ fn notes(execution: &Execution) -> Vec<String> {
     let missing = execution.missing.iter();
     let mut notes: Vec<String> =
         missing.map(|path| format!("the response file {} does not exist", path.display())).collect();
+    notes.extend(execution.plan.iter().flat_map(|plan| plan.notes.clone()));
     let targets = execution.plan.iter().flat_map(|plan| &plan.after.targets);
     let generics = list(targets.filter(|target| target.is_generic()));
     if !generics.is_empty() {

@@ -9,6 +9,7 @@ pub mod inspect;
 pub mod lint;
 mod output;
 mod progress;
+pub mod records;
 pub mod setup;
 mod verify;
 

@@ -1,7 +1,5 @@
 //! `explain --verify`: asks the real compiler for its jobs, and compares them with the plan.
 
-use std::process::{Command, Stdio};
-
 use anyhow::Result;
 use serde::Serialize;
 
@@ -48,8 +46,7 @@ pub fn verify(execution: &Execution) -> Result<Verdict> {
     let mut command = execution.without_cache();
     command.args.insert(0, Piece::Word("-###".into()));
     let program = command.program()?;
-    let output = Command::new(program).args(&command.words_to_run()?[1..]).stdin(Stdio::null()).output();
-    let output = output.map_err(|cause| CannotStart::refused(program, &cause))?;
+    let output = command.child()?.output().map_err(|cause| CannotStart::refused(program, &cause))?;
 
     let listing = String::from_utf8_lossy(&output.stderr);
     let errors = listing.lines().filter(|line| !line.starts_with(' ') && line.contains("error:"));

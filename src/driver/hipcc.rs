@@ -88,6 +88,14 @@ impl Driver for Hipcc {
             && (agrees_on_language || !acts_on_ending(word))
     }
 
+    fn other_code_variables(&self) -> &'static [&'static str] {
+        &["HIP_COMPILE_CXX_AS_HIP", "HIP_CLANG_HCC_COMPAT_MODE", "HCC_AMDGPU_TARGET", "DEVICE_LIB_PATH"]
+    }
+
+    fn launcher_variable(&self) -> Option<&'static str> {
+        Some("HIP_CLANG_LAUNCHER")
+    }
+
     fn flag_variables(&self) -> &'static [FlagVariable] {
         &[
             clang::OVERRIDE_OPTIONS,

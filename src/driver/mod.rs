@@ -172,6 +172,16 @@ pub trait Driver: Sync + std::fmt::Debug {
     fn flag_variables(&self) -> &'static [FlagVariable] {
         &[clang::OVERRIDE_OPTIONS]
     }
+
+    /// Other variables that change the code it makes.
+    fn other_code_variables(&self) -> &'static [&'static str] {
+        &[]
+    }
+
+    /// The variable that names a launcher for it to run clang behind.
+    fn launcher_variable(&self) -> Option<&'static str> {
+        None
+    }
 }
 
 /// What a command says about its inputs, up to one argument.

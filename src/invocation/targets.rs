@@ -76,8 +76,11 @@ impl Invocation<'_> {
             return Ok(Named { targets, ..named });
         }
         for arg in self.all(Role::Arch) {
-            let chips = String::from_utf8_lossy(arg.value());
-            arch::extend_unique(&mut named.targets, chips.split(',').map(Target::sycl_from_chip))?;
+            let chips = read(arg, &mut named.misspelt)?;
+            arch::extend_unique(
+                &mut named.targets,
+                chips.iter().map(|chip| Target::sycl_from_chip(&chip.to_string())),
+            )?;
         }
         Ok(named)
     }

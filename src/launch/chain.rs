@@ -5,17 +5,22 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 
+use crate::driver::{self, Identity};
 use crate::options::Options;
+use crate::os::os_string;
 use crate::plan::Cache;
 use crate::text::{self, cite, file_name};
+use crate::variables::Variables;
 
 /// Programs besides the caches that take a compiler command as their arguments.
-const LAUNCHERS: [&str; 3] = ["distcc", "icecc", "buildcache"];
+const LAUNCHERS: [&str; 4] = ["distcc", "icecc", "buildcache", "gomacc"];
+
+/// Programs that run any command after options of their own, as `timeout -k 1 60 COMMAND` does.
+const RUNNERS: [&str; 8] = ["nice", "ionice", "time", "timeout", "nohup", "stdbuf", "taskset", "chrt"];
 
 pub fn is_splitcc(program: &OsStr) -> bool {
-    let name = file_name(program);
     let is_suffix = |rest: &str| rest.is_empty() || (rest.starts_with(['-', '.', '_']) && rest != ".toml");
-    name.strip_prefix("splitcc").is_some_and(is_suffix)
+    file_name(program).strip_prefix("splitcc").is_some_and(is_suffix) && assignment(program).is_none()
 }
 
 #[derive(Debug, Default)]
@@ -24,58 +29,141 @@ pub struct Chain {
     pub launchers: Vec<OsString>,
     pub compiler: OsString,
     pub args: Vec<OsString>,
+    /// The variables as the compiler gets them, after any `env` among the launchers.
+    pub variables: Variables,
     /// A cache that the words put in front of a splitcc.
     pub cache_in_front: Option<Cache>,
 }
 
 impl Chain {
     /// Through a link, the first word is the link's path and every other is the compiler's.
-    pub fn linked(mut words: Vec<OsString>) -> Self {
-        let compiler = file_name(&words.remove(0)).into();
-        Self { compiler, args: words, ..Self::default() }
-    }
-
-    /// Reads the words after splitcc's options. A second splitcc among them is merged into this one.
-    pub fn read(options: Options, words: &[OsString]) -> Result<Self> {
-        let mut chain = Self { options, ..Self::default() };
-        let mut words = after_dashes(words);
-        loop {
-            words = match words {
-                [word, rest @ ..] if is_splitcc(word) && !rest.is_empty() => chain.merge_splitcc(rest)?,
-                [word, rest @ ..] if chain.is_launcher(word, rest) => {
-                    chain.launchers.push(word.clone());
-                    rest
-                }
-                [word, ..] if chain.launchers.is_empty() && is_argument(word) => {
-                    bail!(no_compiler(Some(word)))
-                }
-                [compiler, args @ ..] => {
-                    return Ok(Self { compiler: compiler.clone(), args: args.to_vec(), ..chain });
-                }
-                [] => bail!(no_compiler(None)),
-            };
+    pub fn linked(words: &[OsString], variables: Variables) -> Self {
+        Self {
+            compiler: file_name(&words[0]).into(),
+            args: words[1..].to_vec(),
+            variables,
+            ..Self::default()
         }
     }
 
-    /// Takes in the options of another splitcc, and returns the words that follow them.
-    fn merge_splitcc<'a>(&mut self, words: &'a [OsString]) -> Result<&'a [OsString]> {
-        let (options, rest) = Options::read(words)?;
-        self.options.merge(options);
-        self.cache_in_front = self.cache();
-        Ok(after_dashes(rest))
+    /// Reads the words after splitcc's options. A second splitcc among them is merged into this one.
+    pub fn read(options: Options, words: &[OsString], variables: Variables) -> Result<Self> {
+        let mut chain = Self { options, variables, ..Self::default() };
+        let mut words = after_dashes(words);
+        while let Some(rest) = chain.take_launcher(words)? {
+            words = rest;
+        }
+        match words {
+            [word, ..] if chain.launchers.is_empty() && is_argument(word) => bail!(no_compiler(Some(word))),
+            [compiler, args @ ..] => Ok(Self { compiler: compiler.clone(), args: args.to_vec(), ..chain }),
+            [] => bail!(no_compiler(None)),
+        }
     }
 
-    /// Whether `word` belongs to a launcher, given the words after it.
-    fn is_launcher(&self, word: &OsStr, rest: &[OsString]) -> bool {
-        let is_before_compiler = |compiler: &OsString| word != compiler && rest.contains(compiler);
-        let is_known = Cache::from_program(word).is_some() || LAUNCHERS.contains(&file_name(word));
-        self.options.compiler.as_ref().is_some_and(is_before_compiler)
+    /// If `words` start with a launcher, takes it in and returns the words after it.
+    fn take_launcher<'a>(&mut self, words: &'a [OsString]) -> Result<Option<&'a [OsString]>> {
+        let [first, rest @ ..] = words else {
+            return Ok(None);
+        };
+        if is_splitcc(first) && !rest.is_empty() {
+            let (options, rest) = Options::read(rest)?;
+            self.options.merge(options);
+            self.cache_in_front = self.cache();
+            return Ok(Some(after_dashes(rest)));
+        }
+        let length = match self.take_environment(words) {
+            0 => self.launcher_length(first, rest),
+            length => length,
+        };
+        self.launchers.extend_from_slice(&words[..length]);
+        Ok((length > 0).then(|| &words[length..]))
+    }
+
+    /// Follows `env`, `cmake -E env`, or the bare assignments that a CMake launcher may start with.
+    /// Returns the number of words that they take, which is 0 unless a command comes after them.
+    fn take_environment(&mut self, words: &[OsString]) -> usize {
+        let start = match words {
+            [env, ..] if file_name(env) == "env" => 1,
+            [cmake, tool, env, ..] if file_name(cmake) == "cmake" && tool == "-E" && env == "env" => 3,
+            // After ccache, KEY=VALUE is one of its settings.
+            _ if self.launchers.is_empty() && assignment(&words[0]).is_some() => 0,
+            _ => return 0,
+        };
+        let mut variables = self.variables.clone();
+        let mut rest = &words[start..];
+        while let [word, after @ ..] = rest {
+            rest = match (word.to_str().unwrap_or_default(), assignment(word), after) {
+                (_, Some((name, value)), _) => {
+                    variables.set(name, value);
+                    after
+                }
+                ("-i" | "-" | "--ignore-environment", ..) => {
+                    variables = Variables::default();
+                    after
+                }
+                ("-u" | "--unset", _, [name, after @ ..]) => {
+                    variables.remove(name);
+                    after
+                }
+                (option, ..) if option.starts_with("--unset=") => {
+                    variables.remove(&option["--unset=".len()..]);
+                    after
+                }
+                ("--", ..) => after,
+                // Any other option, such as -C, changes more than splitcc can follow.
+                (option, ..) if option.starts_with('-') => return 0,
+                _ => {
+                    // Only a shell reads bare assignments, and none is involved.
+                    self.launchers.extend((start == 0).then(|| "env".into()));
+                    self.variables = variables;
+                    return words.len() - rest.len();
+                }
+            };
+        }
+        0
+    }
+
+    /// How many words belong to the launcher that starts with `first`; 0 if it is none.
+    fn launcher_length(&self, first: &OsStr, rest: &[OsString]) -> usize {
+        let is_cache = |word: &OsString| assignment(word).is_none() && Cache::from_program(word).is_some();
+        let name = file_name(first);
+        let is_known =
+            Cache::from_program(first).is_some() || LAUNCHERS.contains(&name) || assignment(first).is_some();
+        let wraps_a_cache = matches!(driver::identify(name), Identity::Unknown)
+            && !is_argument(first)
+            && rest.first().is_some_and(is_cache);
+        let is_before_compiler = |compiler: &OsString| first != compiler && rest.contains(compiler);
+        if self.options.compiler.as_ref().is_some_and(is_before_compiler)
             || (is_known && rest.first().is_some_and(|next| !is_argument(next)))
+            || (wraps_a_cache && rest.len() > 1)
+        {
+            return 1;
+        }
+        let starts_command = |word: &OsString| {
+            let name = file_name(word);
+            let is_compiler = matches!(driver::identify(name), Identity::Known(_) | Identity::SystemCompiler);
+            !is_argument(word) && (is_compiler || is_cache(word) || is_splitcc(word) || name == "env")
+        };
+        let own_words = rest.iter().take(6).position(starts_command).filter(|_| RUNNERS.contains(&name));
+        own_words.map_or(0, |count| count + 1)
     }
 
     pub fn cache(&self) -> Option<Cache> {
-        self.launchers.iter().find_map(|word| Cache::from_program(word))
+        self.launchers.iter().find_map(|word| cache_named_by(word))
     }
+}
+
+/// The cache that a launcher's word runs. `CCACHE_DIR=/tmp/ccache` runs none.
+pub fn cache_named_by(word: &OsStr) -> Option<Cache> {
+    Cache::from_program(word).filter(|_| assignment(word).is_none())
+}
+
+/// The two halves of `NAME=value`.
+fn assignment(word: &OsStr) -> Option<(OsString, OsString)> {
+    let bytes = word.as_encoded_bytes();
+    let (name, value) = bytes.split_at(bytes.iter().position(|&byte| byte == b'=')?);
+    let is_name = !name.is_empty() && name.iter().all(|&byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    is_name.then(|| (os_string(name.to_vec()), os_string(value[1..].to_vec())))
 }
 
 /// `--` may end splitcc's options.

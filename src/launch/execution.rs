@@ -3,12 +3,13 @@
 use std::ffi::OsString;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 use std::rc::Rc;
 use std::{error, fmt};
 
 use anyhow::{Context, Result};
 
-use super::chain::Chain;
+use super::chain::{Chain, cache_named_by};
 use super::locate::{self, Route};
 use super::rewrite::Rewrite;
 use crate::argument::CCACHE_SKIP;
@@ -16,8 +17,8 @@ use crate::argument::response::Quoting;
 use crate::machine::Site;
 use crate::options::Options;
 use crate::plan::apply::Piece;
-use crate::plan::{Cache, Plan, Warning};
-use crate::policy::Policy;
+use crate::plan::{Plan, Warning};
+use crate::policy::{Policy, Severity};
 use crate::{os, text};
 
 pub struct Execution {
@@ -32,6 +33,7 @@ pub struct Execution {
     pub command: CommandLine,
     /// The file that runs when the cache is left out.
     program_without_cache: Result<PathBuf, CannotStart>,
+    compiler_without_cache: OsString,
 }
 
 #[derive(Clone)]
@@ -41,30 +43,51 @@ pub struct CommandLine {
     pub launchers: Vec<OsString>,
     pub compiler: OsString,
     pub args: Vec<Piece>,
+    /// Variables to set, for any splitcc further down.
+    pub marks: Vec<(&'static str, OsString)>,
 }
 
 impl Execution {
     pub(super) fn new(
-        chain: Chain,
+        chain: &Chain,
         route: Route,
         policy: Option<Rc<Policy>>,
         rewrite: Rewrite,
+        marks: Vec<(&'static str, OsString)>,
         site: Site,
     ) -> Self {
-        let hidden_cache = route.cache_program.clone().filter(|_| chain.cache().is_none());
-        let launchers: Vec<OsString> =
-            chain.launchers.into_iter().chain(hidden_cache.map(Into::into)).collect();
-        let program_without_cache = first_program(before_cache(&launchers), &route, site);
+        let mut launchers = chain.launchers.clone();
+        launchers.extend(route.cache_program.clone().filter(|_| chain.cache().is_none()).map(Into::into));
+        // `env` cannot stand between a cache and its compiler.
+        let place = before_cache(&launchers).len();
+        launchers.splice(place..place, rewrite.launchers);
+
+        // Without its cache, a name that is a link to the cache must give way to the real compiler.
+        let real = route.real_program.clone().filter(|_| route.cache.is_some());
+        let bare = real.map_or(route.clone(), |real| Route {
+            word: real.clone().into(),
+            program: Some(real),
+            ..route.clone()
+        });
         let program = first_program(&launchers, &route, site);
-        let command = CommandLine { program, launchers, compiler: route.word, args: rewrite.args };
-        Self {
-            options: chain.options,
+        let mut execution = Self {
+            options: chain.options.clone(),
             policy,
             plan: rewrite.plan,
             missing: rewrite.missing,
-            command,
-            program_without_cache,
+            program_without_cache: first_program(before_cache(&launchers), &bare, site),
+            compiler_without_cache: bare.word,
+            command: CommandLine { program, launchers, compiler: route.word, args: rewrite.args, marks },
+        };
+        if execution.plan.as_ref().is_some_and(|plan| plan.skips_cache) {
+            execution.command = execution.without_cache();
         }
+        execution
+    }
+
+    /// Whether the policy makes one of the warnings an error, so that nothing will run.
+    pub fn is_refused(&self) -> bool {
+        self.warnings().iter().any(|warning| warning.severity == Severity::Error)
     }
 
     pub fn warnings(&self) -> &[Warning] {
@@ -77,14 +100,15 @@ impl Execution {
         CommandLine {
             program: self.program_without_cache.clone(),
             launchers: before_cache(&self.command.launchers).to_vec(),
-            compiler: self.command.compiler.clone(),
+            compiler: self.compiler_without_cache.clone(),
+            marks: self.command.marks.clone(),
             args: args.cloned().collect(),
         }
     }
 }
 
 fn before_cache(launchers: &[OsString]) -> &[OsString] {
-    launchers.split(|word| Cache::from_program(word).is_some()).next().unwrap_or_default()
+    launchers.split(|word| cache_named_by(word).is_some()).next().unwrap_or_default()
 }
 
 /// A launcher finds the compiler by itself, unless the compiler's name would lead it back to splitcc.
@@ -143,6 +167,13 @@ impl CommandLine {
             }
         }
         [text::shell_line(words), redirections, documents].concat()
+    }
+
+    /// The command as a child process.
+    pub fn child(&self) -> Result<Command> {
+        let mut command = Command::new(self.program()?);
+        command.args(&self.words_to_run()?[1..]).envs(self.marks.iter().cloned()).stdin(Stdio::null());
+        Ok(command)
     }
 
     /// The words for exec. This writes the response files, in memory.

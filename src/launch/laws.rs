@@ -186,7 +186,7 @@ proptest! {
     fn an_empty_plan_returns_the_input(case in case()) {
         let (scene, typed) = case.set_up();
         if let Some((output, execution)) = case.rewrite(&scene, &typed) {
-            let is_empty = execution.plan.is_none_or(|plan| plan.steps.iter().all(|step| step.edit.is_none()));
+            let is_empty = execution.plan.is_none_or(|plan| !plan.is_edited());
             prop_assert_eq!(is_empty, output == typed);
         }
     }

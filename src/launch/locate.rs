@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use super::chain;
+use super::{chain, marks};
 use crate::machine::Site;
 use crate::plan::Cache;
 
@@ -26,6 +26,8 @@ pub struct Route {
     pub real_program: Option<PathBuf>,
     /// The file name at the end of its links, such as `clang-19` for `c++`.
     pub real_name: OsString,
+    /// The variable that tells a splitcc further down about a script on the way.
+    pub visit: Option<(&'static str, OsString)>,
     /// The name led to splitcc, so `word` is the real program's path. A compiler finds its own files
     /// through its first word.
     pub led_to_splitcc: bool,
@@ -39,7 +41,9 @@ pub struct Route {
 pub fn compiler(word: &OsStr, is_linked: bool, site: Site) -> Route {
     let route = find_route(word, is_linked, site);
     let real_path = route.real_program.as_ref().and_then(|path| site.machine.real_path(&site.path(path)));
+    let visit = route.real_program.as_ref().and_then(|program| marks::visit(program, site));
     Route {
+        visit,
         real_name: real_path.and_then(|path| Some(path.file_name()?.to_owned())).unwrap_or_default(),
         ..route
     }
@@ -153,7 +157,7 @@ fn follow_links(path: &Path, site: Site) -> Found {
         std::iter::successors(Some(site.path(path)), follow).take(MOST_LINKS).last().unwrap_or_default();
     match Cache::from_program(end.as_os_str()) {
         Some(cache) if Cache::from_program(path.as_os_str()).is_none() => Found::Cache(cache),
-        _ if chain::is_splitcc(end.as_os_str()) => Found::Splitcc,
+        _ if chain::is_splitcc(end.as_os_str()) || marks::was_visited(path, site) => Found::Splitcc,
         None if hard_linked_ccache(&end, site).is_some() => Found::Cache(Cache::Ccache),
         _ => Found::Program,
     }

@@ -10,6 +10,7 @@ mod identity;
 #[cfg(test)]
 mod laws;
 pub mod locate;
+mod marks;
 mod rewrite;
 
 use std::collections::HashMap;
@@ -62,6 +63,7 @@ pub fn resolve(request: Request, machine: &dyn Machine) -> Result<Execution> {
 /// Resolves many requests, and looks for each folder's policy and compilers only once.
 pub struct Resolver<'a> {
     machine: &'a dyn Machine,
+    calling_cache: Option<Cache>,
     places: HashMap<(PathBuf, Variables), Place>,
 }
 
@@ -74,32 +76,55 @@ struct Place {
 
 impl<'a> Resolver<'a> {
     pub fn new(machine: &'a dyn Machine) -> Self {
-        Self { machine, places: HashMap::new() }
+        Self { machine, calling_cache: calling_cache(machine), places: HashMap::new() }
     }
 
     pub fn resolve(&mut self, request: Request) -> Result<Execution> {
         let Request { options, overriding_options, words, is_linked, folder, variables } = request;
-        let mut chain = if is_linked { Chain::linked(words) } else { Chain::read(options, &words)? };
+        let mut chain = match is_linked {
+            true => Chain::linked(&words, variables.clone()),
+            false => Chain::read(options, &words, variables.clone())?,
+        };
         chain.options.policy.merge(overriding_options);
-        let site = Site { machine: self.machine, folder: &folder, variables: &variables };
-        let place = self.places.entry((folder.clone(), variables.clone())).or_default();
+        let site = Site { machine: self.machine, folder: &folder, variables: &chain.variables };
+        let place = self.places.entry((folder.clone(), chain.variables.clone())).or_default();
 
-        let is_disabled = variables.is_on("SPLITCC_DISABLE");
-        let policy = (!is_disabled).then(|| place.policy(&chain.options.policy, site)).transpose()?;
+        let is_already_planned = variables.is_on(marks::PLANNED);
+        let policy = match variables.is_on("SPLITCC_DISABLE") || chain.variables.is_on("SPLITCC_DISABLE") {
+            true => None,
+            // Only its [compilers] are of use then, and the splitcc further up may have read another file.
+            false if is_already_planned => {
+                Some(place.policy(&chain.options.policy, site).unwrap_or_default())
+            }
+            false => Some(place.policy(&chain.options.policy, site)?),
+        };
         let route = match policy.as_ref().and_then(|policy| policy.compiler_path(&chain.compiler)) {
             Some(configured) => place.route(configured.value.clone().into(), false, site),
             None => place.route(chain.compiler.clone(), is_linked, site),
         };
+        let mut marks = Vec::from_iter(route.visit.clone());
+        let planned = (marks::PLANNED, OsString::from("1"));
         let rewrite = match &policy {
             None => Rewrite::untouched(&chain),
             Some(policy) => {
-                let cache_in_front = chain.cache_in_front.or_else(|| calling_cache(self.machine));
+                // A question for the compiler goes down the same way that the command will.
+                let mut asking = chain.variables.clone();
+                marks.iter().chain([&planned]).for_each(|(name, value)| asking.set(name, value));
+                let installed = Installed {
+                    program: route.real_program.as_deref(),
+                    site: Site { variables: &asking, ..site },
+                };
                 let cache = chain.cache().or(route.cache);
-                let installed = Installed { program: route.real_program.as_deref(), site };
-                Rewrite::new(&chain, &route, &Context { policy, site, installed, cache, cache_in_front })?
+                let cache_in_front = chain.cache_in_front.or(self.calling_cache);
+                Rewrite::new(
+                    &chain,
+                    &route,
+                    &Context { policy, site, installed, cache, cache_in_front, is_already_planned },
+                )?
             }
         };
-        Ok(Execution::new(chain, route, policy, rewrite, site))
+        marks.extend(rewrite.plan.is_some().then_some(planned));
+        Ok(Execution::new(&chain, route, policy, rewrite, marks, Site { variables: &variables, ..site }))
     }
 }
 

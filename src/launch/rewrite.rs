@@ -1,19 +1,20 @@
 //! Opens a command's response files, and plans its arguments.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::chain::Chain;
+use super::chain::{Chain, cache_named_by};
 use super::identity;
 use super::locate::Route;
 use crate::argument::Word;
 use crate::argument::response::{self, Contents, Expansion, Quoting};
-use crate::driver::{Compiler, Identity};
+use crate::driver::{Compiler, Driver, Identity};
 use crate::invocation::parse;
 use crate::machine::Site;
 use crate::plan::apply::{Piece, apply};
-use crate::plan::{Context, Plan};
+use crate::plan::{Cache, Context, Plan};
 
 pub struct Rewrite {
     /// `None` for a program that splitcc does not rewrite.
@@ -21,11 +22,18 @@ pub struct Rewrite {
     pub args: Vec<Piece>,
     /// Response files that the command names and that do not exist.
     pub missing: Vec<PathBuf>,
+    /// Words to put right before the compiler.
+    pub launchers: Vec<OsString>,
 }
 
 impl Rewrite {
     pub fn untouched(chain: &Chain) -> Self {
-        Self { plan: None, args: chain.args.iter().cloned().map(Piece::Word).collect(), missing: Vec::new() }
+        Self {
+            plan: None,
+            args: chain.args.iter().cloned().map(Piece::Word).collect(),
+            missing: Vec::new(),
+            launchers: Vec::new(),
+        }
     }
 
     pub fn new(chain: &Chain, route: &Route, cx: &Context) -> Result<Self> {
@@ -69,10 +77,36 @@ impl Rewrite {
             compiler.llvm = cx.installed.llvm(compiler);
             words.retain(|word| compiler.keeps_empty_words() || !is_empty_in_file(word));
         }
-        let plan = Plan::new(compiler, parse::parse(words, driver), cx)?;
+        let (hidden_cache, mut launchers) = take_hidden_cache(driver, cx).unzip();
+        let plan = Plan::new(
+            compiler,
+            parse::parse(words, driver),
+            &Context { cache: cx.cache.or(hidden_cache), ..*cx },
+        )?;
+        launchers.take_if(|_| !plan.is_edited());
         let args = apply(&plan.steps, &chain.args, &expansion.pipes, driver);
-        Ok(Self { plan: Some(plan), args, missing: expansion.missing.clone() })
+        Ok(Self {
+            plan: Some(plan),
+            args,
+            missing: expansion.missing.clone(),
+            launchers: launchers.unwrap_or_default(),
+        })
     }
+}
+
+/// Newer releases of hipcc run clang behind a cache that a variable names, and older ones ignore it. Words
+/// meant for that cache are safe only if it surely runs, so it moves in front of hipcc.
+///
+/// Before: `HIP_CLANG_LAUNCHER=ccache hipcc`. After: `env -u HIP_CLANG_LAUNCHER ccache hipcc`.
+fn take_hidden_cache(driver: &dyn Driver, cx: &Context) -> Option<(Cache, Vec<OsString>)> {
+    let name = driver.launcher_variable()?;
+    let value = cx.site.variables.get(name)?;
+    let is_a_path = cx.site.machine.file(&cx.site.path(value)).is_ok();
+    let launcher =
+        if is_a_path { vec![value.to_owned()] } else { response::split(value.as_encoded_bytes(), false) };
+    let cache = launcher.iter().find_map(|word| cache_named_by(word))?;
+    let unset = ["env", "-u", name].map(OsString::from).into_iter();
+    Some((cache, unset.chain(launcher.into_iter().filter(|_| cx.cache.is_none())).collect()))
 }
 
 /// `None` where there is no such file, or it is a pipe and `read_pipes` is off.

@@ -1,14 +1,12 @@
-//! Keeps caches and incremental builds true to the policy.
+//! Keeps ccache and sccache from losing the split, or serving a stale object.
 
 use std::ffi::{OsStr, OsString};
-use std::path::PathBuf;
 
 use super::Context;
 use super::draft::Draft;
 use crate::argument::{Arg, CCACHE_SKIP, Carrier, Role, Word};
-use crate::invocation::Invocation;
+use crate::cache::Key;
 use crate::os::os_string;
-use crate::policy::{Rules, relative};
 use crate::text::file_name;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,73 +31,102 @@ impl Cache {
 /// Guarding a flag takes it out of its response file, where hipcc would not have seen it. So the command's
 /// own flags are guarded before anything is decided.
 pub fn prepare(draft: &mut Draft, cx: &Context) {
-    if cx.cache == Some(Cache::Ccache) && draft.view().generates().is_some() {
-        guard_from_ccache(draft, &Rules::default());
-    }
-}
-
-pub fn plan(draft: &mut Draft, rules: &Rules, cx: &Context) {
-    depend_on_policy(draft, cx);
-    if cx.cache == Some(Cache::Ccache) {
-        guard_from_ccache(draft, rules);
-    }
-}
-
-/// Lists the policy in the depfile, so that an edit to it rebuilds.
-///
-/// Before: `clang -MD -c a.c`. After: the same, and `-Xclang -fdepfile-entry=splitcc.toml`.
-fn depend_on_policy(draft: &mut Draft, cx: &Context) {
-    // GCC has no such flag, and sccache will not cache a command that has it.
-    if cx.policy.file.is_none()
-        || !draft.compiler.driver.takes_clang_options()
-        || cx.cache == Some(Cache::Sccache)
+    let sets_a_side = |arg: &Arg| is_scoped(arg) && matches!(arg.role, Role::Level(_) | Role::Debug(_));
+    if cx.cache == Some(Cache::Ccache) && draft.args().any(sets_a_side) && draft.view().generates().is_some()
     {
-        return;
-    }
-    let view = draft.view();
-    let Some(path) =
-        policy_path(&view, cx).filter(|_| view.writes_dependencies() && !view.sources.is_empty())
-    else {
-        return;
-    };
-    let mut flag = OsString::from("-fdepfile-entry=");
-    flag.push(path);
-    // A depfile has no way to write a newline.
-    let is_writable = !flag.as_encoded_bytes().contains(&b'\n');
-    if is_writable && !draft.args().any(|arg| arg.flag() == flag.as_encoded_bytes()) {
-        draft.append("an edit to the policy rebuilds this file", ["-Xclang".into(), flag]);
+        guard_from_ccache(draft);
     }
 }
 
-/// A cache hashes the flag, so a policy inside the checkout is named the same way in every checkout.
-fn policy_path(view: &Invocation, cx: &Context) -> Option<PathBuf> {
-    let (file, home) = (cx.policy.file.as_deref()?, cx.policy.folder()?);
-    let holds =
-        |path: &[u8]| !relative(&cx.site.folder.join(os_string(path.to_vec())), home).starts_with("..");
-    if cx.cache.is_some() && view.sources.iter().any(|source| holds(source.path)) {
-        // The system follows `..` from where a folder really is.
-        let real_home = cx.site.machine.real_path(home)?;
-        return Some(relative(&real_home.join(file.file_name()?), cx.site.folder));
+/// Returns why the cache must be left out of the command, if it must.
+pub fn plan(draft: &mut Draft, cx: &Context) -> Option<String> {
+    let cache = cx.cache?;
+    show_flag_variables(draft, cx);
+    // A splitcc further up may have added such flags.
+    let has_ours = draft.added().any(is_scoped) || (cx.is_already_planned && draft.args().any(is_scoped));
+    match cache {
+        Cache::Ccache if has_ours => guard_from_ccache(draft),
+        Cache::Sccache if has_ours => return guard_from_sccache(draft),
+        _ => {}
     }
-    Some(file.to_owned())
+    None
 }
 
-/// ccache 4.9.1 to 4.11.3 drop `-Xarch_host` and its value without a word, and no version caches a
+fn is_scoped(arg: &Arg) -> bool {
+    arg.carrier == Carrier::Xarch
+}
+
+/// ccache 4.9.1 to 4.12.0 drop `-Xarch_host` and its value without a word, and no version caches a
 /// command with `-Xarch_device` beside it. Neither happens to words that ccache is told to skip.
 ///
 /// Before: `-Xarch_host -O0`. After: `--ccache-skip -Xarch_host --ccache-skip -O0`.
-fn guard_from_ccache(draft: &mut Draft, rules: &Rules) {
-    let has_side_flags =
-        rules.host.flags.is_some() || rules.device.flags.is_some() || rules.host_only.is_some();
-    let is_scoped = |arg: &Arg| arg.carrier == Carrier::Xarch;
-    let is_ours =
-        |arg: &Arg| is_scoped(arg) && (has_side_flags || matches!(arg.role, Role::Level(_) | Role::Debug(_)));
-    if draft.args().any(is_ours) {
-        // The guards stay out of response files: when ccache gives up, it takes them out of the
-        // command line only.
-        draft.replace("some versions of ccache would drop it", |arg| {
-            let guarded = arg.texts().flat_map(|text| [Word::new(CCACHE_SKIP), Word::new(text)]);
-            (is_scoped(arg) && !arg.is_guarded()).then(|| guarded.collect())
-        });
+fn guard_from_ccache(draft: &mut Draft) {
+    // The guards stay out of response files: when ccache gives up, it takes them out of the command line only.
+    draft.replace("some versions of ccache would drop it", |arg| {
+        let guarded = arg.texts().flat_map(|text| [Word::new(CCACHE_SKIP), Word::new(text)]);
+        (is_scoped(arg) && !arg.is_guarded()).then(|| guarded.collect())
+    });
+}
+
+/// sccache sorts the flags that it knows, which leaves `-Xarch_host` to swallow another. It leaves the
+/// long spellings in place.
+///
+/// Before: `-Xarch_host -Iinc`. After: `-Xarch_host --include-directory=inc`.
+fn guard_from_sccache(draft: &mut Draft) -> Option<String> {
+    draft.replace("sccache would move the short spelling away from its -Xarch_*", |arg| {
+        let long = long_spelling(arg.flag()).filter(|_| is_scoped(arg))?;
+        Some(vec![arg.words[0].clone(), Word { text: long, file: arg.words[0].file }])
+    });
+    let stays_in_place = |arg: &Arg| {
+        const KNOWN_TO_IT: [&[u8]; 6] =
+            [b"-Wp,", b"-fplugin", b"-fprofile", b"-fmodule", b"-fdiagnostics", b"-fdebug"];
+        const UNKNOWN_TO_IT: [&[u8]; 7] = [
+            b"-f",
+            b"-m",
+            b"-W",
+            b"-gdwarf",
+            b"--include-directory=",
+            b"--define-macro=",
+            b"--undefine-macro=",
+        ];
+        let starts = |start: &&[u8]| arg.flag().starts_with(start);
+        matches!(arg.role, Role::Level(_) | Role::Debug(_))
+            || (UNKNOWN_TO_IT.iter().any(starts) && !KNOWN_TO_IT.iter().any(starts))
+    };
+    let torn = draft.args().find(|arg| is_scoped(arg) && !stays_in_place(arg))?;
+    Some(format!(
+        "sccache is left out, since it could part {} from the side that it is for",
+        torn.flag().escape_ascii()
+    ))
+}
+
+/// The long spelling of `-Iinc`, `-DA` or `-UA`.
+pub fn long_spelling(flag: &[u8]) -> Option<OsString> {
+    let (long, value): (&[u8], _) = match flag {
+        [b'-', b'I', value @ ..] => (b"--include-directory=", value),
+        [b'-', b'D', value @ ..] => (b"--define-macro=", value),
+        [b'-', b'U', value @ ..] => (b"--undefine-macro=", value),
+        _ => return None,
+    };
+    Some(os_string([long, value].concat()))
+}
+
+/// A cache does not know the variables that add flags, so it would serve an object built under other
+/// values. Their digest goes in a flag that caches hash and clang ignores.
+///
+/// Under `HIPCC_COMPILE_FLAGS_APPEND=-DA`. Before: `hipcc -c k.hip`. After: `hipcc -frandom-seed=splitcc-1f0c... -c k.hip`.
+fn show_flag_variables(draft: &mut Draft, cx: &Context) {
+    let driver = draft.compiler.driver;
+    let names =
+        driver.flag_variables().iter().filter(|variable| variable.on_compiles).map(|variable| variable.name);
+    let names = names.chain(driver.other_code_variables().iter().copied());
+    let settings: Vec<&OsStr> =
+        names.filter_map(|name| Some([name.as_ref(), cx.site.variables.get(name)?])).flatten().collect();
+    if settings.is_empty() || draft.view().sources.is_empty() {
+        return;
+    }
+    let flag = format!("-frandom-seed=splitcc-{}", Key::new("splitcc variables").words(settings).finish());
+    if !draft.args().any(|arg| arg.flag() == flag.as_bytes()) {
+        draft.insert("lets the cache see the variables that add flags", [flag], |_| true);
     }
 }

@@ -56,6 +56,11 @@ impl Draft {
         self.steps.iter().filter(|step| step.is_live()).map(|step| &step.arg)
     }
 
+    /// The arguments that splitcc has added.
+    pub fn added(&self) -> impl Iterator<Item = &Arg> {
+        self.steps.iter().filter(|step| step.action() == Some(Action::Add)).map(|step| &step.arg)
+    }
+
     pub fn view(&self) -> Invocation<'_> {
         Invocation::new(self.compiler, self.implied.iter().chain(self.args()))
     }
@@ -78,7 +83,7 @@ impl Draft {
         &mut self,
         why: &str,
         words: impl IntoIterator<Item = W>,
-        is_next: impl Fn(&Arg) -> bool,
+        mut is_next: impl FnMut(&Arg) -> bool,
     ) {
         let stops =
             |step: &Step| step.arg.role == Role::EndOfOptions || (step.is_live() && is_next(&step.arg));

@@ -1,10 +1,11 @@
 //! The policy's `remove`, `host_only` and three `flags` keys.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
 
 use anyhow::{Result, bail};
 
+use super::caches::long_spelling;
 use super::draft::Draft;
 use crate::argument::{AppliesTo, Arg, Carrier, Role, Word};
 use crate::invocation::parse;
@@ -126,6 +127,9 @@ fn in_force(
     applies_to: &AppliesTo,
     own: &HashSet<Spelling>,
 ) -> HashSet<(AppliesTo, Spelling)> {
+    let lengthen = |flag: &Spelling| Some(vec![long_spelling(flag.first()?.as_encoded_bytes())?]);
+    let by_long_spelling: HashMap<Spelling, &Spelling> =
+        own.iter().filter_map(|flag| Some((lengthen(flag)?, flag))).collect();
     let mut undone = HashSet::new();
     let mut found = HashSet::new();
     for arg in draft.args().rev() {
@@ -133,10 +137,12 @@ fn in_force(
         let side = if arg.applies_to == *applies_to { AppliesTo::Both } else { arg.applies_to.clone() };
         let is_undone =
             [AppliesTo::Both, side.clone()].into_iter().any(|side| undone.contains(&(side, family(arg))));
-        if !own.contains(&spelling(arg)) {
+        // Under sccache, an earlier rewrite gave the policy's flag its long spelling.
+        let own_spelling = own.get(&spelling(arg)).or_else(|| by_long_spelling.get(&spelling(arg)).copied());
+        if own_spelling.is_none() {
             undone.insert((side, family(arg)));
         } else if !is_undone {
-            found.insert((side, spelling(arg)));
+            found.extend(own_spelling.map(|flag| (side, flag.clone())));
         }
     }
     found

@@ -44,7 +44,7 @@ impl Goal {
     }
 }
 
-pub fn plan(draft: &mut Draft, choice: &Choice) {
+pub fn plan(draft: &mut Draft, choice: &Choice, cx: &Context) {
     let view = draft.view();
     let goals = goals(&view, &choice.rules);
     let is_link_only = view.sources.is_empty();
@@ -55,6 +55,13 @@ pub fn plan(draft: &mut Draft, choice: &Choice) {
     let must_state =
         is_link_only && choice.rules.device.opt().is_some() && view.stated_opt(first.pass()).is_none();
     if must_state || !levels_are_right(&view, &goals) {
+        let stays_fast = |pass: Pass| {
+            let mut goals = goals
+                .iter()
+                .filter(|goal| (goal.applies_to == AppliesTo::Host) == matches!(pass, Pass::Host));
+            goals.all(|goal| goal.settings.opt == Opt::Ofast)
+        };
+        side_effects::keep_fast_math(draft, stays_fast, cx);
         set_levels(draft, &goals);
     }
     if !is_link_only
@@ -121,12 +128,6 @@ fn levels_are_right(view: &Invocation, goals: &[Goal]) -> bool {
 ///
 /// Before: `clang++ -O0 -c k.hip`. After: `clang++ -c k.hip -O2 -Xarch_host -O0`.
 fn set_levels(draft: &mut Draft, goals: &[Goal]) {
-    let stays_fast = |pass: Pass| {
-        let mut goals =
-            goals.iter().filter(|goal| (goal.applies_to == AppliesTo::Host) == matches!(pass, Pass::Host));
-        goals.all(|goal| goal.settings.opt == Opt::Ofast)
-    };
-    side_effects::keep_fast_math(draft, stays_fast);
     let view = draft.view();
     let (plain, others) = (&goals[0], &goals[1..]);
     let host = others.iter().find(|goal| goal.applies_to == AppliesTo::Host);

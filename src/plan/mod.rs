@@ -4,6 +4,7 @@
 
 pub mod apply;
 mod caches;
+mod depfile;
 mod draft;
 mod flags;
 mod levels;
@@ -29,6 +30,7 @@ use crate::machine::{Installed, Site};
 use crate::os::os_string;
 use crate::policy::{Origin, Policy};
 use draft::Draft;
+use targets::Decision;
 
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
@@ -39,6 +41,8 @@ pub struct Context<'a> {
     pub cache: Option<Cache>,
     /// The cache that started splitcc.
     pub cache_in_front: Option<Cache>,
+    /// A splitcc further up has planned this command, so only a cache below needs any care.
+    pub is_already_planned: bool,
 }
 
 pub struct Plan {
@@ -51,6 +55,10 @@ pub struct Plan {
     /// `None` when the targets are the command's own.
     pub targets_origin: Option<Origin>,
     pub warnings: Vec<Warning>,
+    /// What `explain` should mention.
+    pub notes: Vec<String>,
+    /// The cache would spoil the command, and must be left out.
+    pub skips_cache: bool,
 }
 
 impl Plan {
@@ -64,33 +72,48 @@ impl Plan {
             // Whether the sides can differ depends on the release.
             draft.compiler.llvm = cx.installed.llvm(compiler);
         }
-        let original = draft.view();
-        let before = Summary::of(&original)?;
-        let is_concerned = original.generates().is_some();
+        let before = Summary::of(&draft.view())?;
+        let is_concerned = before.generates.is_some();
 
-        if is_concerned {
-            flags::plan(&mut draft, &choice.rules)?;
+        let mut decision = Decision::default();
+        let mut notes = Vec::new();
+        if !cx.is_already_planned {
+            if is_concerned {
+                flags::plan(&mut draft, &choice.rules)?;
+            }
+            decision = target_flags::plan(&mut draft, &choice.arch, cx)?;
+            if is_concerned {
+                levels::plan(&mut draft, &choice, cx);
+                levels::keep_range_rounding(&mut draft, cx);
+                side_effects::plan(&mut draft, &before);
+                plan_separate_host(&mut draft, &choice, cx)?;
+                notes.extend(depfile::plan(&mut draft, cx));
+            }
         }
-        let decision = target_flags::plan(&mut draft, &choice.arch, cx)?;
-        if is_concerned {
-            levels::plan(&mut draft, &choice);
-            levels::keep_range_rounding(&mut draft, cx);
-            side_effects::plan(&mut draft, &before);
-            plan_separate_host(&mut draft, &choice)?;
-            caches::plan(&mut draft, &choice.rules, cx);
-        }
+        let why_no_cache = is_concerned.then(|| caches::plan(&mut draft, cx)).flatten();
+        let skips_cache = why_no_cache.is_some();
+        notes.extend(why_no_cache);
 
-        let result = draft.view();
-        let after = Summary::of(&result)?;
-        let warnings = warnings::find(&warnings::Facts {
-            view: &result,
-            after: &after,
-            choice: &choice,
-            decision: &decision,
-            cx,
-        });
-        let targets_origin = decision.origin;
-        Ok(Self { compiler, choice, steps: draft.into_steps(), before, after, targets_origin, warnings })
+        let view = draft.view();
+        let after = Summary::of(&view)?;
+        let facts = warnings::Facts { view: &view, after: &after, choice: &choice, decision: &decision, cx };
+        let warnings = if cx.is_already_planned { Vec::new() } else { warnings::find(&facts) };
+        let (compiler, targets_origin) = (draft.compiler, decision.origin);
+        Ok(Self {
+            compiler,
+            choice,
+            steps: draft.into_steps(),
+            before,
+            after,
+            targets_origin,
+            warnings,
+            notes,
+            skips_cache,
+        })
+    }
+
+    pub fn is_edited(&self) -> bool {
+        self.steps.iter().any(|step| step.edit.is_some())
     }
 
     /// The faults that the command had, and no longer has.
@@ -103,7 +126,7 @@ impl Plan {
 /// host-only command of its own.
 ///
 /// Before: `-fsycl-host-compiler-options=-O2`. After: `-fsycl-host-compiler-options=-O0 -g`, in one word.
-fn plan_separate_host(draft: &mut Draft, choice: &Choice) -> Result<()> {
+fn plan_separate_host(draft: &mut Draft, choice: &Choice, cx: &Context) -> Result<()> {
     let view = draft.view();
     let Some(args) = view.separate_host_args().filter(|_| view.generates() == Some(Generates::Both)) else {
         return Ok(());
@@ -111,7 +134,7 @@ fn plan_separate_host(draft: &mut Draft, choice: &Choice) -> Result<()> {
     let mut host = Draft::host_flags(Compiler::new(GCC), args);
     let before = Summary::of(&host.view())?;
     flags::plan(&mut host, &choice.rules)?;
-    levels::plan(&mut host, choice);
+    levels::plan(&mut host, choice, cx);
     side_effects::plan(&mut host, &before);
     if host.is_edited() {
         let why = "the separate host compiler gets the host's settings only through this option";

@@ -67,6 +67,9 @@ impl Choice {
 }
 
 pub fn choose(view: &Invocation, cx: &Context) -> Choice {
+    if cx.is_already_planned {
+        return Choice::new("release", Why::Auto("a splitcc further up has planned this command"));
+    }
     let mut choice = match &cx.policy.profile {
         Some(asked) => Choice::new(&asked.value, Why::Asked(asked.origin.clone())),
         None => auto(view, cx),

@@ -2,8 +2,8 @@
 
 use std::ffi::OsString;
 
-use super::Summary;
 use super::draft::Draft;
+use super::{Context, Summary};
 use crate::argument::{AppliesTo, Arg, Carrier, Generates, LevelFlag, Role, Word};
 use crate::invocation::{Invocation, Pass};
 use crate::settings::{DebugInfo, Opt, Settings};
@@ -24,26 +24,58 @@ fn for_passes(flag: &str, some: &[Pass], view: &Invocation) -> Vec<OsString> {
     }
 }
 
+/// The arithmetic of `-Ofast` on a GPU. `-ffast-math` would go further there: it also picks less accurate
+/// device libraries, and approximates sine and cosine.
+const FAST_ON_DEVICE: [&str; 9] = [
+    "-fno-honor-infinities",
+    "-fno-honor-nans",
+    "-fno-math-errno",
+    "-fassociative-math",
+    "-freciprocal-math",
+    "-fapprox-func",
+    "-fno-signed-zeros",
+    "-fno-trapping-math",
+    "-ffp-contract=fast",
+];
+
 /// `-Ofast` is a level and a kind of arithmetic. Call this before the levels are replaced.
 ///
 /// Before: `clang++ -Ofast -c a.cpp`. After: `clang++ -ffast-math -c a.cpp -O0`.
-pub fn keep_fast_math(draft: &mut Draft, stays_fast: impl Fn(Pass) -> bool) {
+pub fn keep_fast_math(draft: &mut Draft, stays_fast: impl Fn(Pass) -> bool, cx: &Context) {
     let view = draft.view();
     let is_fast =
         |arg: &Arg| arg.role == Role::Level(LevelFlag { opt: Opt::Ofast, has_other_effects: false });
     let mut fast = passes(&view);
     fast.retain(|&pass| view.level_flags(pass).next_back().is_some_and(is_fast));
-    if fast.iter().all(|&pass| stays_fast(pass)) {
+    let is_undone =
+        draft.args().rev().take_while(|arg| !is_fast(arg)).any(|arg| arg.words[0].text == "-fno-fast-math");
+    if is_undone || fast.iter().all(|&pass| stays_fast(pass)) {
         return;
     }
-    let words = for_passes("-ffast-math", &fast, &view);
-    // A flag such as -fno-finite-math-only must still win where it did.
+    let mut words = Vec::new();
+    for &pass in &fast {
+        let mut flags = vec!["-ffast-math"];
+        if !matches!(pass, Pass::Host) && !view.sources.is_empty() {
+            let limits_complex_range = cx.installed.llvm(view.compiler).is_some_and(|version| version >= 18);
+            flags = FAST_ON_DEVICE
+                .into_iter()
+                .chain(limits_complex_range.then_some("-fcx-limited-range"))
+                .collect();
+        }
+        words.extend(flags.iter().flat_map(|flag| for_passes(flag, &[pass], &view)));
+    }
+    // The flags go where a flag such as -fno-finite-math-only still wins if it did before.
+    let mut left = draft.args().filter(|arg| is_fast(arg)).count();
     let goes_first = view.compiler.driver.reads_levels_first();
-    draft.insert("keeps the arithmetic of -Ofast", words, |arg| goes_first || is_fast(arg));
+    draft.insert("keeps the arithmetic of -Ofast", words, |arg| {
+        left -= usize::from(is_fast(arg));
+        goes_first || left == 0
+    });
 }
 
 pub fn plan(draft: &mut Draft, before: &Summary) {
     undefine_fortify(draft, before);
+    stop_checking_object_sizes(draft, before);
     drop_unused_debug_types(draft, before);
     keep_dwarf_flags_from_bare_side(draft, before);
 }
@@ -52,17 +84,43 @@ fn settings_before(before: &Summary, pass: Pass) -> Option<Settings> {
     if matches!(pass, Pass::Host) { Some(before.host) } else { before.device }
 }
 
+/// The passes of a compile that were optimised, and no longer are.
+fn lowered_passes(view: &Invocation, before: &Summary) -> Vec<Pass<'static>> {
+    let was_optimised = |pass| settings_before(before, pass).is_some_and(|old| old.opt != Opt::O0);
+    let mut lowered = passes(view);
+    lowered.retain(|&pass| {
+        !view.sources.is_empty() && view.settings(pass).opt == Opt::O0 && was_optimised(pass)
+    });
+    lowered
+}
+
+/// clang warns that this check has no effect at `-O0`.
+///
+/// Before: `clang -O2 -fsanitize=object-size`. After: `clang -fsanitize=object-size -O0 -fno-sanitize=object-size`.
+fn stop_checking_object_sizes(draft: &mut Draft, before: &Summary) {
+    let view = draft.view();
+    let names_it = |arg: &Arg| {
+        let checks = arg.flag().strip_prefix(b"-fsanitize=").unwrap_or_default();
+        checks.split(|&byte| byte == b',').any(|check| check == b"object-size")
+    };
+    if view.compiler.driver.takes_clang_options() && draft.args().any(names_it) {
+        let mut lowered = lowered_passes(&view, before);
+        // No GPU has this check.
+        lowered.retain(|pass| matches!(pass, Pass::Host));
+        draft.append(
+            "this check needs the optimiser",
+            for_passes("-fno-sanitize=object-size", &lowered, &view),
+        );
+    }
+}
+
 /// glibc warns about `_FORTIFY_SOURCE` at `-O0`, where it cannot work.
 ///
 /// Before: `gcc -O2 -D_FORTIFY_SOURCE=2`. After: `gcc -D_FORTIFY_SOURCE=2 -O0 -U_FORTIFY_SOURCE`.
 fn undefine_fortify(draft: &mut Draft, before: &Summary) {
     let view = draft.view();
-    let is_lowered = |pass| {
-        view.settings(pass).opt == Opt::O0
-            && settings_before(before, pass).is_some_and(|old| old.opt != Opt::O0)
-    };
-    let mut lowered = passes(&view);
-    lowered.retain(|&pass| is_lowered(pass) && view.fortifies(pass).is_some() && !view.sources.is_empty());
+    let mut lowered = lowered_passes(&view, before);
+    lowered.retain(|&pass| view.fortifies(pass).is_some());
     // The preprocessor reads what -Wp holds after every -D and -U.
     let is_passed_on = |&pass| view.fortifies(pass).is_some_and(|arg| arg.flag().starts_with(b"-Wp,"));
     let flag = if lowered.iter().any(is_passed_on) { "-Wp,-U_FORTIFY_SOURCE" } else { "-U_FORTIFY_SOURCE" };

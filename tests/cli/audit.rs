@@ -70,7 +70,7 @@ fn each_entry_has_its_own_policy_and_a_warning_is_exit_1() {
 fn one_bad_entry_does_not_hide_the_rest() {
     let sandbox = Sandbox::new();
     let database = json!([
-        entry(".", "a.hip", "hipcc --offload-arch=gxf90a"),
+        entry(".", "a.hip", "splitcc --arch gxf90a hipcc"),
         entry(".", "b.c", "gcc '"),
         { "directory": ".", "file": "c.c" },
         entry(".", "d.c", "gcc -g"),
@@ -91,7 +91,7 @@ fn one_bad_entry_does_not_hide_the_rest() {
 #[test]
 fn saved_forms_read_the_same_and_other_json_is_refused() {
     let sandbox = Sandbox::new();
-    let clean = serde_json::to_string_pretty(&json!([entry(".", "é.c", "gcc -g -O2")])).unwrap();
+    let clean = serde_json::to_string_pretty(&json!([entry(".", "é.c", "gcc -g")])).unwrap();
     let audit = |bytes: &[u8]| sandbox.write("db.json", bytes).run("splitcc audit db.json");
     let wanted = audit(clean.as_bytes()).quiet().stdout;
     let saved = format!("\u{feff}\r\n{}\r\n", clean.replace('\n', "\r\n"));

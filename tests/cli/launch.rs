@@ -119,7 +119,8 @@ fn splitcc_twice_in_one_chain_is_once() {
 #[test]
 fn another_launcher_may_stand_before_the_compiler() {
     for start in ["splitcc", "splitcc splitcc"] {
-        let dry = Sandbox::new().dry(&format!("{start} --compiler=g++ env A=1 g++ -g -O2 -c a.cpp"));
+        let dry = Sandbox::new()
+            .dry(&format!("{start} --profile debug --compiler=g++ env A=1 g++ -g -O2 -c a.cpp"));
         assert_eq!(dry, "env A=1 g++ -g -c a.cpp -O0");
     }
 }

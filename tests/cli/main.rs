@@ -3,7 +3,10 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod asking;
 mod audit;
+mod auto;
+mod chain;
 mod explain;
 mod inspect;
 mod launch;

@@ -201,9 +201,10 @@ fn the_policy_is_a_dependency_only_where_that_works() {
     let sandbox = Sandbox::new();
     assert_eq!(sandbox.dry("splitcc clang -MD -c a.c"), "clang -MD -c a.c");
     sandbox.write("splitcc.toml", "");
-    let entry =
-        format!("clang -MD -c a.c -Xclang -fdepfile-entry={}", sandbox.path("splitcc.toml").display());
-    assert_eq!(sandbox.dry("splitcc clang -MD -c a.c"), entry);
+    assert_eq!(
+        sandbox.dry("splitcc clang -MD -c a.c"),
+        "clang -MD -c a.c -Xclang -fdepfile-entry=splitcc.toml"
+    );
     assert_eq!(
         sandbox.dry("splitcc ccache clang -MD -c a.c"),
         "ccache clang -MD -c a.c -Xclang -fdepfile-entry=splitcc.toml"
@@ -279,4 +280,15 @@ fn many_flags_against_many_words_take_linear_time() {
     sandbox.write("many.rsp", defines("OWN", 20_000));
     let dry = sandbox.dry(&format!("timeout 10 splitcc {COMPILE} @many.rsp"));
     assert_eq!(dry.matches("-DPOLICY").count(), 4096);
+}
+
+#[test]
+fn a_policy_outside_the_tree_is_listed_only_if_make_can_read_its_path() {
+    let sandbox = Sandbox::new();
+    sandbox.write("site/p.toml", "").write("a:b/p.toml", "");
+    let entry = format!("-fdepfile-entry={}$", sandbox.path("site/p.toml").display());
+    assert_matches(&sandbox.dry("splitcc --policy site/p.toml clang -MD -c a.c"), &entry);
+    assert_eq!(sandbox.dry("splitcc --policy a:b/p.toml clang -MD -c a.c"), "clang -MD -c a.c");
+    let told = sandbox.run("splitcc explain --policy a:b/p.toml clang -MD -c a.c").quiet().stdout;
+    assert_matches(&told, "an edit to the policy will not rebuild");
 }

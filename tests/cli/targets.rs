@@ -1,6 +1,6 @@
 //! Where targets come from when nobody names them.
 
-use crate::support::{Run, Sandbox};
+use crate::support::{Run, Sandbox, assert_matches};
 
 fn targets(sandbox: &Sandbox, variables: &str, options: &str, flags: &str) -> String {
     let json = sandbox
@@ -55,12 +55,62 @@ fn each_source_outranks_those_before_it() {
 }
 
 #[test]
-fn a_typo_in_a_variable_names_the_variable() {
+fn only_splitccs_own_variable_is_checked() {
     let sandbox = Sandbox::new();
-    for name in ["SPLITCC_ARCH", "GPU_TARGETS"] {
-        sandbox
-            .run(&format!("{name}=gxf942 splitcc --dry-run hipcc -c k.hip"))
-            .refused(&format!("{name}: .*did you mean `gfx942`"));
+    let run = |name: &str| sandbox.run(&format!("{name}=gxf942 splitcc --dry-run hipcc -c k.hip"));
+    run("SPLITCC_ARCH").refused("SPLITCC_ARCH: .*did you mean `gfx942`");
+    let outcome = run("GPU_TARGETS").ok();
+    assert_eq!(outcome.stdout, "hipcc -c k.hip\n");
+    assert_matches(&outcome.stderr, r"GPU_TARGETS=.*did you mean `gfx942`.*\[no-arch\]");
+}
+
+#[test]
+fn gpus_are_seen_as_rocm_is_told_to_see_them() {
+    let sandbox = Sandbox::new();
+    assert_eq!(targets(&sandbox, "HSA_OVERRIDE_GFX_VERSION=10.3.0", "", ""), "");
+    sandbox.gpus(&[(100306, 0), (110003, 0)]).write("list", "gfx000\r\ngfx942\r\n");
+    for (variables, wanted) in [
+        ("HSA_OVERRIDE_GFX_VERSION=9.0.10", "gfx90a"),
+        ("HSA_OVERRIDE_GFX_VERSION_2=11.0.0", "gfx1036 gfx1100"),
+        ("HSA_OVERRIDE_GFX_VERSION=10.3.0 HSA_OVERRIDE_GFX_VERSION_2=11.0.0", "gfx1030 gfx1100"),
+        ("HSA_OVERRIDE_GFX_VERSION=10.3", "gfx1036 gfx1103"),
+        ("ROCM_TARGET_LST=list", "gfx942"),
+        ("ROCM_TARGET_LST=gone", "gfx1036 gfx1103"),
+    ] {
+        assert_eq!(targets(&sandbox, variables, "", ""), wanted, "{variables}");
+    }
+}
+
+#[test]
+fn what_cmake_was_given_replaces_only_a_default() {
+    let sandbox = Sandbox::new();
+    let plan = |own: &str| {
+        let options = "--asked-arch=gfx1100,gfx942 --default-arch=gfx906";
+        let outcome = sandbox.run(&format!("splitcc --dry-run {options} clang++ -O3 -c k.hip {own}")).ok();
+        let chips: Vec<&str> = outcome
+            .stdout
+            .split_whitespace()
+            .filter_map(|word| word.strip_prefix("--offload-arch="))
+            .collect();
+        [chips, outcome.warnings()].concat().join(" ")
+    };
+    assert_eq!(plan(""), "gfx1100 gfx942");
+    assert_eq!(plan("--offload-arch=gfx906"), "gfx1100 gfx942");
+    assert_eq!(plan("--offload-arch=gfx942:xnack+"), "gfx942:xnack+");
+    assert_eq!(plan("--offload-arch=gfx90a"), "gfx90a target-conflict");
+    sandbox.write("splitcc.toml", "arch.targets = 'gfx1100'");
+    assert_eq!(plan("--offload-arch=gfx1100,gfx942"), "gfx1100 target-conflict");
+    sandbox.write("splitcc.toml", "[[arch.overrides]]\nsources = '*.hip'\ntargets = 'gfx1100'");
+    assert_eq!(plan("--offload-arch=gfx1100,gfx942"), "gfx1100");
+}
+
+#[test]
+fn an_unknown_intel_chip_stays_a_gpu() {
+    let sandbox = Sandbox::new();
+    for (chip, wanted) in [("nvl_s", "intel_gpu_nvl_s"), ("skylake", "spir64_x86_64")] {
+        let line =
+            format!("splitcc explain --json icpx -fsycl --offload-new-driver --offload-arch={chip} -c a.cpp");
+        assert_eq!(sandbox.run(&line).ok().json()["targets"][0], wanted);
     }
 }
 

@@ -88,7 +88,11 @@ fn two_hundred_runs_at_once_each_get_their_own_response_file() {
     sandbox.script("bin/clang++", r#"for word; do case $word in @*) head -c 12 "${word#@}";; esac; done"#);
     let start = |index: usize| {
         sandbox.write(&format!("{index}.rsp"), format!("-DINDEX={index:04} -O3 {}", "-Wall ".repeat(9000)));
-        sandbox.run(&format!("splitcc {COMPILE} @{index}.rsp")).stdout(Stdio::piped()).spawn().unwrap()
+        sandbox
+            .run(&format!("splitcc --profile debug {COMPILE} @{index}.rsp"))
+            .stdout(Stdio::piped())
+            .spawn()
+            .unwrap()
     };
     let children: Vec<_> = (0..200).map(start).collect();
     for (index, child) in children.into_iter().enumerate() {
@@ -142,7 +146,7 @@ fn a_response_file_that_is_a_pipe_is_read_once() {
 fn only_an_edited_response_file_is_opened_up() {
     let sandbox = Sandbox::new();
     sandbox.write("kept.rsp", "-Ia").write("edited.rsp", "-Ib -O2 -Ic").write("empty.rsp", "");
-    let dry = sandbox.dry("splitcc g++ @kept.rsp @edited.rsp @empty.rsp @gone.rsp -g -c a.c");
+    let dry = sandbox.dry("splitcc --profile debug g++ @kept.rsp @edited.rsp @empty.rsp @gone.rsp -g -c a.c");
     assert_eq!(dry, "g++ @kept.rsp -Ib -Ic @empty.rsp @gone.rsp -g -c a.c -O0");
 }
 

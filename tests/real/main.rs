@@ -11,6 +11,7 @@ mod cases;
 mod cmake;
 mod docs;
 mod examples;
+mod harmless;
 mod inspect;
 mod links;
 mod model;
@@ -54,7 +55,7 @@ impl Suite {
 fn main() {
     let mut suite = Suite::default();
     type Register = fn(&mut Suite);
-    let modules: [(&str, Register); 11] = [
+    let modules: &[(&str, Register)] = &[
         ("examples", examples::register),
         ("cmake", cmake::register),
         ("docs", docs::register),
@@ -62,12 +63,13 @@ fn main() {
         ("split", split::register),
         ("caches", caches::register),
         ("inspect", inspect::register),
+        ("harmless", harmless::register),
         ("model", model::register),
         ("response", response::register),
         ("verify", verify::register),
         ("cases", cases::register),
     ];
-    for (module, register) in modules {
+    for &(module, register) in modules {
         suite.module = module;
         register(&mut suite);
     }

@@ -5,6 +5,9 @@ use std::path::PathBuf;
 
 pub const HIP_DRIVERS: [&str; 5] = ["hipcc5", "hipcc7", "clang15", "clang19", "clang22"];
 
+/// The releases that only `scripts/test --all` installs. clang 23 comes without its linker.
+pub const MORE_CLANGS: [&str; 5] = ["clang17", "clang18", "clang20", "clang21", "clang23"];
+
 pub fn root() -> String {
     env::var("SPLITCC_TOOLCHAINS")
         .unwrap_or_else(|_| format!("{}/.cache/splitcc-toolchains", env::var("HOME").unwrap_or_default()))
@@ -16,6 +19,13 @@ pub fn path(tool: &str) -> String {
         "hipcc5" => "/usr/bin/hipcc".to_owned(),
         "hipcc7" | "hip6" => own("hip6/bin/hipcc"),
         "icpx" => own("icpx/bin/icpx"),
+        "icpx2024" => own("icpx-2024/bin/icpx"),
+        "ccache414" => own("ccache-4.14/bin/ccache"),
+        "clangd" => "/usr/bin/clangd-19".to_owned(),
+        "python" => own("python/bin/python"),
+        _ if MORE_CLANGS.contains(&tool) => {
+            format!("{}/{}/bin/clang++", root(), tool.replace("clang", "clang-"))
+        }
         "gcc" => "/usr/bin/g++".to_owned(),
         "cmake3" => "/usr/bin/cmake".to_owned(),
         "cmake4" => own("tools/bin/cmake"),

@@ -1,0 +1,31 @@
+//! The variables by which one splitcc speaks to another further down the same command.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use crate::machine::Site;
+
+/// Set once a command has been planned. A splitcc below hipcc, or inside a script, then decides nothing.
+pub const PLANNED: &str = "SPLITCC_PLANNED";
+
+/// The scripts that splitcc has started on the way here. One that leads back to splitcc, as
+/// `exec splitcc g++ "$@"` does under the name `g++`, is passed over the second time.
+const VISITED: &str = "SPLITCC_VISITED";
+
+fn id(path: &Path, site: Site) -> Option<String> {
+    let (device, inode) = site.machine.file(&site.path(path)).ok()?.id;
+    Some(format!("{device}:{inode}"))
+}
+
+pub fn was_visited(path: &Path, site: Site) -> bool {
+    let holds_it = |list: String| id(path, site).is_some_and(|id| list.split(' ').any(|other| other == id));
+    site.variables.text(VISITED).is_some_and(holds_it)
+}
+
+/// The variable to set before starting `program`, if that is a script.
+pub fn visit(program: &Path, site: Site) -> Option<(&'static str, OsString)> {
+    site.machine.file(&site.path(program)).ok().filter(|file| file.is_regular)?;
+    site.machine.read(&site.path(program), 1).ok().filter(|start| start.starts_with(b"#!"))?;
+    let list: Vec<String> = site.variables.text(VISITED).into_iter().chain(id(program, site)).collect();
+    Some((VISITED, list.join(" ").into()))
+}
