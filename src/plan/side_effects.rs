@@ -8,16 +8,19 @@ use crate::argument::{AppliesTo, Arg, Carrier, Generates, LevelFlag, Role, Word}
 use crate::invocation::{Invocation, Pass};
 use crate::settings::{DebugInfo, Opt, Settings};
 
-/// The passes that a command has.
+/// The passes of a command that can have settings of their own.
 fn passes(view: &Invocation) -> Vec<Pass<'static>> {
     let host = (view.has_host() && !view.has_separate_host()).then_some(Pass::Host);
-    host.into_iter().chain(view.has_device().then_some(Pass::Device)).collect()
+    host.into_iter()
+        .chain((view.has_device() && !(view.follows_host() && view.has_host())).then_some(Pass::Device))
+        .collect()
 }
 
 /// `flag` for `some` of a command's passes: plainly if that is all of them.
 fn for_passes(flag: &str, some: &[Pass], view: &Invocation) -> Vec<OsString> {
     match some {
         [] => Vec::new(),
+        [Pass::Target(target)] => vec![format!("-Xarch_{target}").into(), flag.into()],
         _ if some.len() == passes(view).len() => vec![flag.into()],
         [Pass::Host] => vec!["-Xarch_host".into(), flag.into()],
         _ => vec!["-Xarch_device".into(), flag.into()],
@@ -26,7 +29,7 @@ fn for_passes(flag: &str, some: &[Pass], view: &Invocation) -> Vec<OsString> {
 
 /// The arithmetic of `-Ofast` on a GPU. `-ffast-math` would go further there: it also picks less accurate
 /// device libraries, and approximates sine and cosine.
-const FAST_ON_DEVICE: [&str; 9] = [
+const FAST_ON_DEVICE: [&str; 8] = [
     "-fno-honor-infinities",
     "-fno-honor-nans",
     "-fno-math-errno",
@@ -34,7 +37,6 @@ const FAST_ON_DEVICE: [&str; 9] = [
     "-freciprocal-math",
     "-fapprox-func",
     "-fno-signed-zeros",
-    "-fno-trapping-math",
     "-ffp-contract=fast",
 ];
 
@@ -45,7 +47,14 @@ pub fn keep_fast_math(draft: &mut Draft, stays_fast: impl Fn(Pass) -> bool, cx: 
     let view = draft.view();
     let is_fast =
         |arg: &Arg| arg.role == Role::Level(LevelFlag { opt: Opt::Ofast, has_other_effects: false });
+    let targets = view.targets().unwrap_or_default();
     let mut fast = passes(&view);
+    if draft.args().any(|arg| matches!((&arg.applies_to, arg.role), (AppliesTo::Target(_), Role::Level(_))))
+        && view.has_device()
+    {
+        fast.retain(|pass| matches!(pass, Pass::Host));
+        fast.extend(targets.iter().map(Pass::Target));
+    }
     fast.retain(|&pass| view.level_flags(pass).next_back().is_some_and(is_fast));
     let is_undone =
         draft.args().rev().take_while(|arg| !is_fast(arg)).any(|arg| arg.words[0].text == "-fno-fast-math");
@@ -56,7 +65,7 @@ pub fn keep_fast_math(draft: &mut Draft, stays_fast: impl Fn(Pass) -> bool, cx: 
     for &pass in &fast {
         let mut flags = vec!["-ffast-math"];
         if !matches!(pass, Pass::Host) && !view.sources.is_empty() {
-            let limits_complex_range = cx.installed.llvm(view.compiler).is_some_and(|version| version >= 18);
+            let limits_complex_range = cx.installed.llvm(view.compiler).is_some_and(|version| version >= 19);
             flags = FAST_ON_DEVICE
                 .into_iter()
                 .chain(limits_complex_range.then_some("-fcx-limited-range"))
@@ -96,22 +105,20 @@ fn lowered_passes(view: &Invocation, before: &Summary) -> Vec<Pass<'static>> {
 
 /// clang warns that this check has no effect at `-O0`.
 ///
-/// Before: `clang -O2 -fsanitize=object-size`. After: `clang -fsanitize=object-size -O0 -fno-sanitize=object-size`.
+/// Before: `clang -O2 -fsanitize=null,object-size`. After: `clang -fsanitize=null -O0`.
 fn stop_checking_object_sizes(draft: &mut Draft, before: &Summary) {
     let view = draft.view();
-    let names_it = |arg: &Arg| {
-        let checks = arg.flag().strip_prefix(b"-fsanitize=").unwrap_or_default();
-        checks.split(|&byte| byte == b',').any(|check| check == b"object-size")
-    };
-    if view.compiler.driver.takes_clang_options() && draft.args().any(names_it) {
-        let mut lowered = lowered_passes(&view, before);
-        // No GPU has this check.
-        lowered.retain(|pass| matches!(pass, Pass::Host));
-        draft.append(
-            "this check needs the optimiser",
-            for_passes("-fno-sanitize=object-size", &lowered, &view),
-        );
+    if !view.compiler.driver.takes_clang_options() || lowered_passes(&view, before).is_empty() {
+        return;
     }
+    draft.replace("the check of object sizes needs the optimiser", |arg| {
+        let checks: Vec<&str> =
+            str::from_utf8(arg.flag()).ok()?.strip_prefix("-fsanitize=")?.split(',').collect();
+        let kept: Vec<&str> = checks.iter().copied().filter(|check| *check != "object-size").collect();
+        let mut words = arg.words.clone();
+        words.last_mut()?.text = format!("-fsanitize={}", kept.join(",")).into();
+        (kept != checks).then(|| if kept.is_empty() { Vec::new() } else { words })
+    });
 }
 
 /// glibc warns about `_FORTIFY_SOURCE` at `-O0`, where it cannot work.

@@ -127,8 +127,8 @@ fn check(sandbox: &Sandbox, driver: &str, count: usize, mut dice: Dice) {
         }
         compared += 1;
         let through = run(&format!("splitcc {options}"), "'-###'");
-        let mut fault =
-            new_diagnostics(&alone, &through).or_else(|| other_jobs(&alone, &through, options, &level_words));
+        let mut fault = new_diagnostics(&alone, &through)
+            .or_else(|| other_jobs(&alone, &through, options, &typed, &level_words));
         if fault.is_none() && is_real {
             let alone = run("", "");
             fault = works(&alone)
@@ -157,20 +157,35 @@ fn diagnostics(outcome: &Outcome) -> BTreeSet<&str> {
 }
 
 fn new_diagnostics(alone: &Outcome, through: &Outcome) -> Option<String> {
-    // A message about a chip is the same message once the policy has chosen another chip.
-    let chip = Regex::new("gfx[0-9a-f]+(:xnack-|-generic)?|fiji").unwrap();
+    // A message about a chip is the same message once the policy has chosen another chip, and so for a
+    // debug flag.
+    let chip = Regex::new("gfx[0-9a-f]+(:xnack-|-generic)?|fiji|'-g[a-z0-9-]*'").unwrap();
     let old: Vec<_> = diagnostics(alone).iter().map(|line| chip.replace_all(line, "")).collect();
     let new: Vec<&str> =
         diagnostics(through).into_iter().filter(|line| !old.contains(&chip.replace_all(line, ""))).collect();
     (!new.is_empty() || !through.status.success()).then(|| format!("{}, with {new:?}", through.status))
 }
 
-fn other_jobs(alone: &Outcome, through: &Outcome, options: &str, level_words: &Regex) -> Option<String> {
+fn other_jobs(
+    alone: &Outcome,
+    through: &Outcome,
+    options: &str,
+    typed: &str,
+    level_words: &Regex,
+) -> Option<String> {
     let sets_targets = options.contains("--arch");
     let is_about_targets = |word: &str| {
         ["gfx", "xnack", "sramecc", "wavefront", "oclc_", "-f32=", "-target-feature"]
             .iter()
             .any(|part| word.contains(part))
+    };
+    // GCC shows -Ofast's arithmetic only in its macros, which `cases` checks. The rest have no effect.
+    let stands_for_fast = |side: &str, word: &str| match (side, word) {
+        _ if !typed.contains("-Ofast") => false,
+        ("gcc", "-ffast-math") | ("false", "-fgpu-approx-transcendentals") | (_, "-fcx-limited-range") => {
+            true
+        }
+        (_, word) => word.starts_with("-ffp-contract=") && typed.contains("-fno-fast-math"),
     };
     let words = |outcome: &Outcome| -> BTreeSet<(String, String)> {
         let mut jobs: Vec<(String, Vec<String>)> = Vec::new();
@@ -180,12 +195,20 @@ fn other_jobs(alone: &Outcome, through: &Outcome, options: &str, level_words: &R
                 job.words,
             ));
         }
-        let gcc_jobs = outcome.stderr.lines().filter(|line| line.starts_with(' ') && line.contains("/cc1"));
+        let gcc_jobs = outcome
+            .stderr
+            .lines()
+            .filter(|line| line.starts_with(' ') && (line.contains("/cc1 ") || line.contains("/cc1plus ")));
         jobs.extend(gcc_jobs.map(|line| ("gcc".to_owned(), shell_words::split(line).unwrap())));
         assert!(!jobs.is_empty() || outcome.stderr.contains("a.o"), "no job in {}", outcome.stderr);
         let all = jobs
             .into_iter()
             .flat_map(|(side, words)| words.into_iter().map(move |word| (side.clone(), word)));
+        // The check of object sizes exists only under the optimiser.
+        let all = all.map(|(side, word)| {
+            (side, word.replace(",object-size", "").replace("object-size,", "").replace("object-size", ""))
+        });
+        let all = all.filter(|(side, word)| !stands_for_fast(side, word));
         all.filter(|(_, word)| {
             !(level_words.is_match(word)
                 || word.contains("/tmp/")
