@@ -2,6 +2,7 @@
 
 pub mod answers;
 mod key;
+pub mod store;
 
 use std::path::PathBuf;
 
@@ -11,6 +12,16 @@ pub use key::Key;
 
 use crate::os::{self, FileFacts};
 use crate::variables::Variables;
+
+/// Why a cache folder that works must not be used.
+#[derive(Debug)]
+pub struct Untrusted(String);
+
+impl std::fmt::Display for Untrusted {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.0)
+    }
+}
 
 pub fn location(variables: &Variables) -> Result<PathBuf> {
     let named = variables.get("SPLITCC_CACHE_DIR").map(PathBuf::from);
@@ -31,13 +42,17 @@ pub fn open_at(folder: PathBuf) -> Result<PathBuf> {
     let facts = FileFacts::from(folder.metadata()?);
     ensure!(
         !facts.is_world_writable,
-        "anyone can write to the cache folder {name}, and so plant code in it; run `chmod o-w` on it, or set SPLITCC_CACHE_DIR"
+        Untrusted(format!(
+            "anyone can write to the cache folder {name}, and so plant code in it; run `chmod o-w` on it, or set SPLITCC_CACHE_DIR"
+        ))
     );
     let is_in_open_folder =
         || folder.join("..").metadata().is_ok_and(|parent| FileFacts::from(parent).is_world_writable);
     ensure!(
         !(facts.is_another_users && is_in_open_folder()),
-        "the cache folder {name} belongs to another user, and anyone could have made it; set SPLITCC_CACHE_DIR"
+        Untrusted(format!(
+            "the cache folder {name} belongs to another user, and anyone could have made it; set SPLITCC_CACHE_DIR"
+        ))
     );
     Ok(folder)
 }

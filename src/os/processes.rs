@@ -3,10 +3,43 @@
 use std::fs;
 use std::path::PathBuf;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Process(u32);
 
 impl Process {
+    pub fn this() -> Self {
+        Self(std::process::id())
+    }
+
+    pub fn with_id(id: u32) -> Self {
+        Self(id)
+    }
+
+    pub fn id(self) -> u32 {
+        self.0
+    }
+
+    /// A path to the file that it has open under this number.
+    pub fn open_file(self, descriptor: u32) -> PathBuf {
+        self.path(&format!("fd/{descriptor}"))
+    }
+
+    /// This process, those that it started, and so on.
+    pub fn with_descendants(self) -> Vec<Self> {
+        let ids = fs::read_dir("/proc")
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+        let all: Vec<(Self, Option<Self>)> = ids.map(|id| (Self(id), Self(id).parent())).collect();
+        let mut family = vec![self];
+        for index in 0.. {
+            let Some(&member) = family.get(index) else { break };
+            family.extend(all.iter().filter(|(_, parent)| *parent == Some(member)).map(|(child, _)| child));
+        }
+        family
+    }
+
     fn path(self, name: &str) -> PathBuf {
         format!("/proc/{}/{name}", self.0).into()
     }

@@ -74,7 +74,7 @@ pub fn memory_file() -> io::Result<File> {
 #[cfg(not(target_os = "linux"))]
 pub use tempfile::tempfile as memory_file;
 
-fn check(result: c_int) -> io::Result<c_int> {
+pub(super) fn check(result: c_int) -> io::Result<c_int> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
@@ -123,6 +123,11 @@ pub fn stamp(path: &Path) -> Option<String> {
         file.ctime(),
         file.ctime_nsec()
     ))
+}
+
+/// When a file or its facts last changed. No program can set this time back.
+pub fn change_time(path: &Path) -> Option<(i64, i64)> {
+    path.metadata().ok().map(|file| (file.ctime(), file.ctime_nsec()))
 }
 
 /// Makes a folder and those above it. Whatever the umask, others cannot write to them.

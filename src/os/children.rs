@@ -1,0 +1,99 @@
+//! Signals, terminals and the ending of child processes.
+
+use std::ffi::c_int;
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
+use std::process::{Command, ExitStatus};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use super::{Process, check};
+
+/// A signal that asks a program to end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Signal(c_int);
+
+impl Signal {
+    pub const TERMINATE: Self = Self(libc::SIGTERM);
+    pub const KILL: Self = Self(libc::SIGKILL);
+
+    pub fn that_ended(status: ExitStatus) -> Option<Self> {
+        status.signal().map(Self)
+    }
+
+    pub fn send(self, process: Process) {
+        // SAFETY: it takes only numbers.
+        unsafe { libc::kill(process.id() as libc::pid_t, self.0) };
+    }
+
+    /// Ends this process as the signal would have. Returns a shell's status for it if that fails.
+    pub fn end_this_process(self) -> u8 {
+        let _ = signal_hook::low_level::emulate_default_handler(self.0);
+        128 + self.0 as u8
+    }
+}
+
+/// Catches the signals that ask a program to end, so that it can tidy up first.
+#[derive(Default)]
+pub struct Signals(Arc<AtomicUsize>);
+
+impl Signals {
+    pub fn catch() -> io::Result<Self> {
+        let signals = Self::default();
+        // Under nohup, or in a shell's background job, an ignored signal must stay ignored.
+        for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM]
+            .into_iter()
+            .filter(|&signal| !is_ignored(signal))
+        {
+            signal_hook::flag::register_usize(signal, signals.0.clone(), signal as usize)?;
+        }
+        Ok(signals)
+    }
+
+    pub fn caught(&self) -> Option<Signal> {
+        Some(self.0.load(Ordering::SeqCst) as c_int).filter(|&signal| signal != 0).map(Signal)
+    }
+}
+
+fn is_ignored(signal: c_int) -> bool {
+    // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// Has the child end when the thread that starts it does, even if this process is killed outright.
+pub fn tie_to_this_thread(command: &mut Command) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the closure makes one system call, which is safe between fork and exec.
+    unsafe {
+        command.pre_exec(|| check(libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM)).map(drop));
+    }
+}
+
+/// A pseudo-terminal that changes no bytes: the end to read from, and the end that a child writes to.
+pub fn terminal() -> io::Result<(File, File)> {
+    let reader = File::options().read(true).write(true).custom_flags(libc::O_NOCTTY).open("/dev/ptmx")?;
+    // SAFETY: `reader` is open, nothing else owns the new descriptor, and all zeros is a valid `termios`.
+    unsafe {
+        check(libc::unlockpt(reader.as_raw_fd()))?;
+        let flags = libc::O_RDWR | libc::O_NOCTTY | libc::O_CLOEXEC;
+        let writer = File::from_raw_fd(check(libc::ioctl(reader.as_raw_fd(), libc::TIOCGPTPEER, flags))?);
+        let mut settings: libc::termios = std::mem::zeroed();
+        check(libc::tcgetattr(writer.as_raw_fd(), &mut settings))?;
+        libc::cfmakeraw(&mut settings);
+        check(libc::tcsetattr(writer.as_raw_fd(), libc::TCSANOW, &settings))?;
+        Ok((reader, writer))
+    }
+}
+
+/// Opens a pipe by its path, for reads and writes that never wait.
+pub fn open_pipe(path: &Path) -> Option<File> {
+    path.metadata().ok().filter(|file| file.file_type().is_fifo())?;
+    File::options().read(true).write(true).custom_flags(libc::O_NONBLOCK).open(path).ok()
+}
