@@ -11,6 +11,7 @@ mod driver;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
 mod invocation;
+mod jobs;
 mod launch;
 mod lint;
 mod machine;

@@ -25,6 +25,18 @@ pub struct PolicyOptions {
     #[arg(long, value_name = "LIST")]
     pub arch: Vec<OsString>,
 
+    /// Device passes at once: a number, or auto
+    #[arg(long, value_name = "N")]
+    pub jobs: Option<OsString>,
+
+    /// Reuse unchanged device code
+    #[arg(long)]
+    pub incremental: bool,
+
+    /// Do not, whatever the policy says
+    #[arg(long, overrides_with = "incremental")]
+    pub no_incremental: bool,
+
     /// The build's configuration, which decides auto
     #[arg(long, value_name = "NAME")]
     pub build_type: Option<OsString>,
@@ -81,6 +93,10 @@ impl PolicyOptions {
         self.policy = over.policy.or(self.policy.take());
         self.profile = over.profile.or(self.profile.take());
         list(&mut self.arch, over.arch);
+        self.jobs = over.jobs.or(self.jobs.take());
+        if over.incremental || over.no_incremental {
+            (self.incremental, self.no_incremental) = (over.incremental, over.no_incremental);
+        }
         self.build_type = over.build_type.or(self.build_type.take());
         list(&mut self.build_arch, over.build_arch);
         self.source_dir = over.source_dir.or(self.source_dir.take());

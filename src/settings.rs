@@ -1,8 +1,9 @@
-//! What one side of a build gets: an optimisation level and an amount of debug info.
+//! What one side of a build gets: an optimisation level and an amount of debug info. Also how many
+//! device passes run at once.
 
 use std::fmt;
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Opt {
@@ -87,5 +88,36 @@ pub struct Settings {
 impl fmt::Display for Settings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}, {}", self.opt, self.debug)
+    }
+}
+
+/// How many of a command's jobs may run at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Jobs {
+    /// As many as the machine has room for.
+    Auto,
+    Count(usize),
+}
+
+impl Jobs {
+    pub fn parse(text: &str) -> anyhow::Result<Self> {
+        match text.trim().parse() {
+            Ok(count @ 1..=4096) => Ok(Self::Count(count)),
+            _ if text.trim().eq_ignore_ascii_case("auto") => Ok(Self::Auto),
+            _ => anyhow::bail!(
+                "{} is not a number of jobs; write auto, or a number from 1 to 4096",
+                crate::text::cite(text)
+            ),
+        }
+    }
+}
+
+impl fmt::Display for Jobs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Auto => f.write_str("as many at once as there are free cores"),
+            Self::Count(1) => f.write_str("one at a time"),
+            Self::Count(count) => write!(f, "up to {count} at once"),
+        }
     }
 }

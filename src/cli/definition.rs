@@ -16,6 +16,8 @@ splitcc [OPTIONS] [CACHE] COMPILER ARGS...
 const AFTER_HELP: &str = "\
 Variables:
   SPLITCC_POLICY, SPLITCC_PROFILE, SPLITCC_ARCH  As the options, which outrank them
+  SPLITCC_JOBS, SPLITCC_INCREMENTAL=1            Likewise
+  SPLITCC_CACHE_DIR                              The folder for all that splitcc remembers
   SPLITCC_DISABLE=1                              Run the command untouched, reading no policy
   SPLITCC_VERBOSE=1                              Print the final command on stderr
 
@@ -87,6 +89,18 @@ pub enum Command {
         /// Source files or folders
         #[arg(value_name = "PATH", required = true)]
         paths: Vec<PathBuf>,
+    },
+    /// Show or clear the store of reusable device code
+    Cache {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+        /// Remove all of the stored code
+        #[arg(long)]
+        clear: bool,
+        /// The policy file
+        #[arg(long, value_name = "FILE", value_parser = any_path())]
+        policy: Option<PathBuf>,
     },
     /// Write a commented splitcc.toml here
     Init,

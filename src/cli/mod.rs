@@ -9,6 +9,7 @@ use std::io::{self, ErrorKind, Write};
 use anyhow::Result;
 
 use crate::commands::{self, BAD_INPUT, compile};
+use crate::jobs::linker_wrapper;
 use crate::launch::{self, CannotStart, Request};
 use crate::options::Options;
 use crate::text::file_name;
@@ -29,6 +30,11 @@ pub fn main(argv: Vec<OsString>) -> u8 {
 }
 
 fn dispatch(argv: Vec<OsString>) -> Result<u8> {
+    if let ([own, args @ ..], Ok(order)) = (&argv[..], std::env::var(linker_wrapper::VARIABLE))
+        && file_name(own) == linker_wrapper::LINKER
+    {
+        return linker_wrapper::link(&order, args);
+    }
     if argv.first().is_some_and(|own| !file_name(own).is_empty() && !launch::is_splitcc(own)) {
         return compile::run(Request { is_linked: true, ..Request::here(Options::default(), argv) }, &[]);
     }

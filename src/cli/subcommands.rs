@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use clap::{CommandFactory, Parser};
 
 use super::definition::{Command, CommandLine};
-use crate::commands::{OK, audit, explain, init, inspect, lint, records, setup};
+use crate::commands::{OK, audit, cache, explain, init, inspect, lint, records, setup};
 use crate::launch::Request;
 use crate::options::{self, PolicyOptions};
 
@@ -32,6 +32,9 @@ pub fn dispatch(name: &str, words: &[OsString]) -> Result<u8> {
         Command::Inspect { json, require, paths } => inspect::run(&paths, &require, json),
         Command::Lint { arch, policy, paths } => {
             lint::run(&paths, &PolicyOptions { arch, policy, ..PolicyOptions::default() })
+        }
+        Command::Cache { json, clear, policy } => {
+            cache::run(&PolicyOptions { policy, ..PolicyOptions::default() }, json, clear)
         }
         Command::Init => init::run(),
         Command::Setup { dir } => setup::run(&dir),

@@ -2,10 +2,14 @@
 
 use std::fmt::Write;
 
+use super::compile::has_prefix_command;
 use crate::arch::Target;
 use crate::invocation::Offload;
+use crate::jobs;
+use crate::launch::{self, Execution, Method, Request};
 use crate::plan::{Action, Outline, Plan, Step, Summary, Warning};
-use anyhow::Result;
+use crate::variables::Variables;
+use anyhow::{Result, anyhow};
 use serde::Serialize;
 use std::borrow::Cow;
 
@@ -13,7 +17,6 @@ use super::output::{self, BAD, BOLD, DIM, GOOD, NOTICE, PLAIN, Table, paint, tar
 use super::verify::{self, Verdict};
 use super::{FOUND, OK};
 use crate::argument::{Generates, Job};
-use crate::launch::{self, Execution, Request};
 use crate::machine::ThisMachine;
 use crate::policy::{Key, SideRules};
 use crate::settings::Settings;
@@ -21,13 +24,33 @@ use crate::text::{list, shown};
 
 pub fn run(request: Request, as_json: bool, must_verify: bool) -> Result<u8> {
     let execution = launch::resolve(request, &ThisMachine)?;
+    let method = method(&execution);
     let verdict = must_verify.then(|| verify::verify(&execution)).transpose()?;
     if as_json {
-        output::print_json(&to_json(&execution, verdict.as_ref()))?;
+        output::print_json(&to_json(&execution, method, verdict.as_ref()))?;
     } else {
-        output::print(&to_text(&execution, verdict.as_ref())?)?;
+        output::print(&to_text(&execution, method, verdict.as_ref())?)?;
     }
     Ok(if verdict.is_some_and(|verdict| !verdict.disagreements.is_empty()) { FOUND } else { OK })
+}
+
+/// Who runs the command's jobs and why, if `jobs` or `incremental` is on.
+fn method(execution: &Execution) -> Option<String> {
+    let survey = |settings| {
+        let command = execution.without_cache();
+        command.program()?;
+        jobs::survey(&command, settings, &Variables::of_this_process())
+    };
+    let result = match &execution.method {
+        Method::Driver => return None,
+        Method::DriverBecause(reason) => Err(anyhow!("{reason}")),
+        Method::Jobs(settings) => survey(settings),
+        Method::JobsOnMiss(_) if has_prefix_command(execution) => {
+            Err(anyhow!("ccache has a prefix command already"))
+        }
+        Method::JobsOnMiss(settings) => survey(settings).map(|text| format!("when ccache misses, {text}")),
+    };
+    Some(result.unwrap_or_else(|reason| format!("the plain driver runs it, because {reason:#}")))
 }
 
 fn edits(plan: &Plan) -> impl Iterator<Item = (Action, &Step, &str)> {
@@ -74,6 +97,7 @@ struct Json<'a> {
     warnings: &'a [Warning],
     averted: Vec<Warning>,
     notes: Vec<String>,
+    method: Option<String>,
     verify: Option<&'a Verdict>,
 }
 
@@ -98,12 +122,13 @@ struct Change<'a> {
     reason: &'a str,
 }
 
-fn to_json<'a>(execution: &'a Execution, verify: Option<&'a Verdict>) -> Json<'a> {
+fn to_json<'a>(execution: &'a Execution, method: Option<String>, verify: Option<&'a Verdict>) -> Json<'a> {
     let policy_file = execution.policy.as_ref().and_then(|policy| policy.file.as_ref());
     let json = Json {
         command: execution.command.spelled_out().iter().map(|word| word.display().to_string()).collect(),
         policy: policy_file.map(|path| path.display().to_string()),
         notes: notes(execution),
+        method,
         verify,
         ..Json::default()
     };
@@ -138,7 +163,7 @@ fn to_json<'a>(execution: &'a Execution, verify: Option<&'a Verdict>) -> Json<'a
     }
 }
 
-fn to_text(execution: &Execution, verdict: Option<&Verdict>) -> Result<String> {
+fn to_text(execution: &Execution, method: Option<String>, verdict: Option<&Verdict>) -> Result<String> {
     let mut text = String::new();
     match (&execution.plan, &execution.policy) {
         (Some(plan), Some(policy)) => {
@@ -153,6 +178,7 @@ fn to_text(execution: &Execution, verdict: Option<&Verdict>) -> Result<String> {
             if !plan.choice.overrides.is_empty() {
                 row("overrides", list(&plan.choice.overrides));
             }
+            method.into_iter().for_each(|method| row("method", method));
             writeln!(text, "{}", head.render(""))?;
             if plan.after.generates.is_some() {
                 writeln!(text, "{}", settings_table(plan).render(""))?;

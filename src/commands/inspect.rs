@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
 
-use super::output::{self, BAD, BOLD, GOOD, NOTICE, PLAIN, Table, paint, some_of};
+use super::output::{self, BAD, BOLD, GOOD, NOTICE, PLAIN, Table, paint, size, some_of};
 use crate::arch::{self, AmdTarget, Target};
 use crate::binary::{self, Contents, Image, UnitGroup, coverage};
 use crate::commands::progress::Progress;
@@ -189,12 +189,4 @@ fn to_text(report: &FileReport, required: &[Target]) -> String {
         text += &format!("  {} {}\n", paint(GOOD, "runs on:"), list(required));
     }
     text
-}
-
-fn size(bytes: u64) -> String {
-    let units = [(1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB")];
-    match units.into_iter().find(|unit| bytes >= unit.0) {
-        Some((scale, name)) => format!("{:.1} {name}", bytes as f64 / scale as f64),
-        None => format!("{bytes} B"),
-    }
 }

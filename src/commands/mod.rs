@@ -1,6 +1,7 @@
 //! One module for each thing that splitcc can be asked to do, with its output.
 
 pub mod audit;
+pub mod cache;
 pub mod compile;
 mod database;
 pub mod explain;

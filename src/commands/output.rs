@@ -82,3 +82,11 @@ pub fn some_of<T: Display>(names: impl IntoIterator<Item = T>, total: usize) -> 
 pub fn target_list(targets: &[Target]) -> String {
     if targets.is_empty() { "none named".to_owned() } else { list(targets) }
 }
+
+pub fn size(bytes: u64) -> String {
+    let units = [(1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB")];
+    match units.into_iter().find(|unit| bytes >= unit.0) {
+        Some((scale, name)) => format!("{:.1} {name}", bytes as f64 / scale as f64),
+        None => format!("{bytes} B"),
+    }
+}

@@ -1,6 +1,6 @@
 //! The one description of what will run.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -11,6 +11,7 @@ use anyhow::{Context, Result};
 
 use super::chain::{Chain, cache_named_by};
 use super::locate::{self, Route};
+use super::method::{self, Method};
 use super::rewrite::Rewrite;
 use crate::argument::CCACHE_SKIP;
 use crate::argument::response::Quoting;
@@ -31,9 +32,12 @@ pub struct Execution {
     /// Response files that the command names and that do not exist.
     pub missing: Vec<PathBuf>,
     pub command: CommandLine,
+    pub method: Method,
     /// The file that runs when the cache is left out.
     program_without_cache: Result<PathBuf, CannotStart>,
     compiler_without_cache: OsString,
+    /// The cache that the compiler's name is a link to.
+    linked_cache: Option<PathBuf>,
 }
 
 #[derive(Clone)]
@@ -57,7 +61,13 @@ impl Execution {
         site: Site,
     ) -> Self {
         let mut launchers = chain.launchers.clone();
-        launchers.extend(route.cache_program.clone().filter(|_| chain.cache().is_none()).map(Into::into));
+        launchers.extend(
+            route
+                .cache_program
+                .clone()
+                .filter(|_| route.led_to_splitcc && chain.cache().is_none())
+                .map(Into::into),
+        );
         // `env` cannot stand between a cache and its compiler.
         let place = before_cache(&launchers).len();
         launchers.splice(place..place, rewrite.launchers);
@@ -75,14 +85,31 @@ impl Execution {
             policy,
             plan: rewrite.plan,
             missing: rewrite.missing,
+            method: Method::Driver,
             program_without_cache: first_program(before_cache(&launchers), &bare, site),
             compiler_without_cache: bare.word,
+            linked_cache: route.cache_program,
             command: CommandLine { program, launchers, compiler: route.word, args: rewrite.args, marks },
         };
         if execution.plan.as_ref().is_some_and(|plan| plan.skips_cache) {
             execution.command = execution.without_cache();
         }
+        if let (Some(plan), Some(policy)) = (&execution.plan, &execution.policy) {
+            let launchers = &execution.command.launchers;
+            let cache = launchers
+                .iter()
+                .find_map(|word| cache_named_by(word))
+                .or(route.cache.filter(|_| !plan.skips_cache));
+            execution.method =
+                method::choose(plan, policy, launchers, cache, Site { variables: &chain.variables, ..site });
+        }
         execution
+    }
+
+    /// The cache's own program, where the command names it or a link to it.
+    pub fn cache_program(&self) -> Option<&OsStr> {
+        let named = self.command.launchers.iter().find(|word| cache_named_by(word).is_some());
+        named.map(OsString::as_os_str).or(self.linked_cache.as_deref().map(Path::as_os_str))
     }
 
     /// Whether the policy makes one of the warnings an error, so that nothing will run.

@@ -33,7 +33,8 @@ pub struct Route {
     pub led_to_splitcc: bool,
     /// The cache that hides behind the name.
     pub cache: Option<Cache>,
-    /// That cache's own path, if it must be told the compiler because it would find splitcc again.
+    /// That cache's own path. If the name also led to splitcc, the cache is run by this path and told the
+    /// compiler, since it would find splitcc again.
     pub cache_program: Option<PathBuf>,
 }
 
@@ -92,16 +93,17 @@ fn behind_cache_link(
     site: Site,
 ) -> Route {
     let real = namesakes.iter().find(|(_, found)| *found == Found::Program).map(|(path, _)| path.clone());
+    let cache_program = hard_linked_ccache(&link, site).or_else(|| site.machine.real_path(&site.path(&link)));
     if namesakes.iter().all(|(_, found)| *found != Found::Splitcc) {
         return Route {
             word: word.to_owned(),
             program: Some(link),
             real_program: real,
+            cache_program,
             cache: Some(cache),
             ..Route::default()
         };
     }
-    let cache_program = hard_linked_ccache(&link, site).or_else(|| site.machine.real_path(&site.path(&link)));
     Route { cache: Some(cache), cache_program, ..by_path(word, real) }
 }
 

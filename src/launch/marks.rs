@@ -10,7 +10,7 @@ pub const PLANNED: &str = "SPLITCC_PLANNED";
 
 /// The scripts that splitcc has started on the way here. One that leads back to splitcc, as
 /// `exec splitcc g++ "$@"` does under the name `g++`, is passed over the second time.
-const VISITED: &str = "SPLITCC_VISITED";
+pub const VISITED: &str = "SPLITCC_VISITED";
 
 fn id(path: &Path, site: Site) -> Option<String> {
     let (device, inode) = site.machine.file(&site.path(path)).ok()?.id;

@@ -11,6 +11,7 @@ mod identity;
 mod laws;
 pub mod locate;
 mod marks;
+mod method;
 mod rewrite;
 
 use std::collections::HashMap;
@@ -22,6 +23,7 @@ use anyhow::{Result, anyhow};
 
 pub use chain::is_splitcc;
 pub use execution::{CannotStart, CommandLine, Execution};
+pub use method::{JobSettings, Method, ON_MISS};
 
 use crate::machine::{Installed, Machine, Site};
 use crate::options::{Options, PolicyOptions};
@@ -80,7 +82,12 @@ impl<'a> Resolver<'a> {
     }
 
     pub fn resolve(&mut self, request: Request) -> Result<Execution> {
-        let Request { options, overriding_options, words, is_linked, folder, variables } = request;
+        let Request { options, overriding_options, words, is_linked, folder, mut variables } = request;
+        let is_cache_miss = variables.get(ON_MISS).is_some();
+        if is_cache_miss {
+            // The splitcc above handed the compiler to ccache, so it has not been visited yet.
+            variables.remove(marks::VISITED);
+        }
         let mut chain = match is_linked {
             true => Chain::linked(&words, variables.clone()),
             false => Chain::read(options, &words, variables.clone())?,
@@ -103,6 +110,7 @@ impl<'a> Resolver<'a> {
             None => place.route(chain.compiler.clone(), is_linked, site),
         };
         let mut marks = Vec::from_iter(route.visit.clone());
+        marks.extend(is_cache_miss.then(|| (ON_MISS, OsString::new())));
         let planned = (marks::PLANNED, OsString::from("1"));
         let rewrite = match &policy {
             None => Rewrite::untouched(&chain),

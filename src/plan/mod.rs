@@ -112,6 +112,11 @@ impl Plan {
         })
     }
 
+    /// The arguments that the compiler gets.
+    pub fn args(&self) -> impl Iterator<Item = &Arg> {
+        self.steps.iter().filter(|step| step.is_live()).map(|step| &step.arg)
+    }
+
     pub fn is_edited(&self) -> bool {
         self.steps.iter().any(|step| step.edit.is_some())
     }

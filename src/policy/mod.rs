@@ -20,7 +20,7 @@ pub use pattern::{FlagPatterns, SourcePatterns, relative};
 use crate::arch::{self, Target};
 use crate::argument::Arg;
 use crate::driver::Driver;
-use crate::settings::{DebugInfo, Opt};
+use crate::settings::{DebugInfo, Jobs, Opt};
 use crate::text;
 
 pub const FILE_NAME: &str = "splitcc.toml";
@@ -86,6 +86,8 @@ pub struct Rules {
     pub flags: Key<Vec<Arg>>,
     pub remove: Key<FlagPatterns>,
     pub host_only: Key<FlagPatterns>,
+    pub jobs: Key<Jobs>,
+    pub incremental: Key<bool>,
 }
 
 impl Rules {
@@ -104,6 +106,8 @@ impl Rules {
         take(&mut self.flags, &over.flags);
         take(&mut self.remove, &over.remove);
         take(&mut self.host_only, &over.host_only);
+        take(&mut self.jobs, &over.jobs);
+        take(&mut self.incremental, &over.incremental);
     }
 
     pub fn sets_opt(&self) -> bool {
@@ -197,6 +201,8 @@ pub struct Requests {
     pub arch: Key<String>,
     pub build_type: Option<String>,
     pub build_arch: Key<String>,
+    pub jobs: Key<String>,
+    pub incremental: Key<String>,
 }
 
 #[derive(Debug, Default)]
@@ -208,6 +214,11 @@ pub struct Policy {
     pub arch: ArchRules,
     pub arch_overrides: Vec<Override<ArchKeys>>,
     pub build: Build,
+    /// From an option or a variable, which outranks every profile's.
+    pub jobs: Option<Jobs>,
+    pub incremental: Option<bool>,
+    /// The most bytes of device code to keep.
+    pub cache_size: u64,
     warnings: Vec<(String, Severity)>,
     compilers: Vec<CompilerEntry>,
 }
@@ -249,6 +260,8 @@ impl Policy {
                 }
             }
         }
+        policy.jobs = checked(&requests.jobs, Jobs::parse)?;
+        policy.incremental = checked(&requests.incremental, switch)?;
         Ok(policy)
     }
 
@@ -298,4 +311,19 @@ impl Policy {
 /// Names ignore letter case and surrounding space, and `_` is `-`.
 fn canonical(name: &str) -> String {
     name.trim().chars().map(|c| if c == '_' { '-' } else { c.to_ascii_lowercase() }).collect()
+}
+
+fn checked<T>(request: &Key<String>, parse: fn(&str) -> Result<T>) -> Result<Option<T>> {
+    request
+        .as_ref()
+        .map(|request| parse(&request.value).with_context(|| request.origin.to_string()))
+        .transpose()
+}
+
+fn switch(text: &str) -> Result<bool> {
+    match canonical(text).as_str() {
+        "1" | "true" | "yes" | "on" => Ok(true),
+        "0" | "false" | "no" | "off" => Ok(false),
+        _ => bail!("{} is neither on nor off; write true or false", text::cite(text)),
+    }
 }

@@ -15,7 +15,7 @@ use crate::arch::{self, Target};
 use crate::argument::{AppliesTo, Arg, Carrier, Role};
 use crate::driver::{self, CLANG};
 use crate::invocation::parse;
-use crate::settings::{DebugInfo, Opt};
+use crate::settings::{DebugInfo, Jobs, Opt};
 use crate::text::{self, cite, shown};
 
 /// `path` is `None` for the built-in policy.
@@ -32,6 +32,7 @@ pub fn merge(policy: &mut Policy, text: &str, path: Option<Rc<Path>>, warning_id
             "profile" => policy.choose(value.text()?, value.origin()),
             "profiles" => profiles(&mut policy.profiles, value)?,
             "arch" => arch(policy, value)?,
+            "cache" => cache(policy, value)?,
             "warnings" => policy.warnings = warnings(value, warning_ids)?,
             "compilers" => {
                 let entries = value.entries("mpicxx = { driver = \"hipcc\" }")?;
@@ -39,7 +40,16 @@ pub fn merge(policy: &mut Policy, text: &str, path: Option<Rc<Path>>, warning_id
                 policy.compilers =
                     entries.into_iter().map(|entry| compiler(entry, folder)).collect::<Result<_>>()?;
             }
-            _ => return Err(value.unknown_key(&["profile", "profiles", "arch", "warnings", "compilers"])),
+            _ => {
+                return Err(value.unknown_key(&[
+                    "profile",
+                    "profiles",
+                    "arch",
+                    "cache",
+                    "warnings",
+                    "compilers",
+                ]));
+            }
         }
     }
     Ok(())
@@ -98,8 +108,21 @@ fn rules<'a>(rules: &mut Rules, table: Value<'a>, extra: &str) -> Result<Option<
             "flags" => rules.flags = Some(flags(value, &AppliesTo::Both)?),
             "remove" => rules.remove = Some(patterns(value, FlagPatterns::new)?),
             "host-only" => rules.host_only = Some(patterns(value, FlagPatterns::new)?),
+            "jobs" => rules.jobs = Some(value.parsed(Jobs::parse)?),
+            "incremental" => rules.incremental = Some(value.parsed(super::switch)?),
             _ if key == extra => found = Some(value),
-            _ => return Err(value.unknown_key(&["host", "device", "flags", "remove", "host_only", extra])),
+            _ => {
+                return Err(value.unknown_key(&[
+                    "host",
+                    "device",
+                    "flags",
+                    "remove",
+                    "host_only",
+                    "jobs",
+                    "incremental",
+                    extra,
+                ]));
+            }
         }
     }
     Ok(found)
@@ -244,6 +267,20 @@ fn targets(value: Value) -> Result<Sourced<Vec<Target>>> {
         more.and_then(|more| arch::extend_unique(&mut targets, more)).map_err(|error| item.error(error))?;
     }
     Ok(value.sourced(targets))
+}
+
+fn cache(policy: &mut Policy, table: Value) -> Result<()> {
+    let size = |text: &str| match text.trim().parse::<bytesize::ByteSize>() {
+        Ok(size) if size.as_u64() > 0 => Ok(size.as_u64()),
+        _ => Err(anyhow!("{} is not a size; write one like \"5 GiB\" or \"500 MB\"", cite(text))),
+    };
+    for (key, value) in table.table("size = \"5 GiB\"")? {
+        match key.as_str() {
+            "size" => policy.cache_size = value.parsed(size)?.value,
+            _ => return Err(value.unknown_key(&["size"])),
+        }
+    }
+    Ok(())
 }
 
 fn warnings(table: Value, ids: &[&str]) -> Result<Vec<(String, Severity)>> {

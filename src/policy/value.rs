@@ -138,6 +138,16 @@ impl<'a> Value<'a> {
         Ok(text)
     }
 
+    /// What `parse` makes of the value's text. Here a boolean is text too.
+    pub fn parsed<T>(&self, parse: impl Fn(&str) -> Result<T>) -> Result<Sourced<T>> {
+        let text = match self.value {
+            DeValue::Boolean(true) => "true",
+            DeValue::Boolean(false) => "false",
+            _ => self.text()?,
+        };
+        parse(text).map(|value| self.sourced(value)).map_err(|error| self.error(error))
+    }
+
     /// The choice that the value names.
     pub fn one_of<T: Copy>(&self, choices: &[(&str, T)]) -> Result<T> {
         self.one_of_by(choices, |name| name)
