@@ -12,7 +12,9 @@ mod cmake;
 mod docs;
 mod examples;
 mod harmless;
+mod incremental;
 mod inspect;
+mod jobs;
 mod links;
 mod model;
 mod response;
@@ -64,6 +66,8 @@ fn main() {
         ("caches", caches::register),
         ("inspect", inspect::register),
         ("harmless", harmless::register),
+        ("incremental", incremental::register),
+        ("jobs", jobs::register),
         ("model", model::register),
         ("response", response::register),
         ("verify", verify::register),

@@ -113,6 +113,10 @@ pub fn compile(words: &Words, step: &Step) -> Result<Output> {
     );
     let (mut key, mut checksums) = (step.key_for_tool(words.program())?, Checksums::default());
     step.add_args(&mut key, &args, &mut checksums)?;
+    if words.has("-flto=thin") {
+        // ThinLTO bitcode holds a hash of itself, so no checksum in it can be replaced.
+        checksums.add_to(&mut key);
+    }
     let key = key.finish();
     let context = [&front.stderr, style.join(" ".as_ref()).as_encoded_bytes()].concat();
 
@@ -141,10 +145,10 @@ pub fn compile(words: &Words, step: &Step) -> Result<Output> {
 
 fn can_cut(words: &Words) -> bool {
     // HIP's default, fast-honor-pragmas, is all in the bitcode.
-    !words
-        .args()
-        .iter()
-        .any(|word| starts_with_any(word, &UNCUTTABLE) && word != "-ffp-contract=fast-honor-pragmas")
+    let is_uncuttable =
+        |word: &OsString| starts_with_any(word, &UNCUTTABLE) && word != "-ffp-contract=fast-honor-pragmas";
+    // Bitcode that is read and written again means the same, but has other bytes.
+    words.has("-emit-obj") && !words.args().iter().any(is_uncuttable)
 }
 
 /// The job up to unoptimised bitcode. The order of each value's uses goes with it, since that steers the

@@ -1,0 +1,269 @@
+//! A parallel or incremental compile gives the bytes, the depfile and the messages that the driver gives
+//! alone. `SPLITCC_TEST_EDITS` sets how many random edits each set-up gets.
+
+use crate::Suite;
+use crate::support::{Dice, Outcome, Run, Sandbox, assert_matches, tools};
+
+pub const FAST: &str = "SPLITCC_INCREMENTAL=1 SPLITCC_JOBS=2";
+pub const TWO: &str = "--offload-arch=gfx1030 --offload-arch=gfx90a";
+
+/// The store's hits and misses.
+pub fn counts(sandbox: &Sandbox) -> (u64, u64) {
+    let report = sandbox.run("splitcc cache --json").ok().json();
+    (report["hits"].as_u64().unwrap(), report["misses"].as_u64().unwrap())
+}
+
+/// Builds `outputs` with the driver alone and then through splitcc's own jobs, and says how they differ.
+fn difference(sandbox: &Sandbox, line: &str, outputs: &[&str]) -> Option<String> {
+    let build = |start: &str| {
+        sandbox.run("rm -f").args(outputs).ok();
+        let Outcome { status, stdout, stderr, .. } = sandbox.run(&format!("{start} {line}")).outcome();
+        (
+            status,
+            stdout,
+            stderr,
+            outputs.iter().map(|name| std::fs::read(sandbox.path(name)).ok()).collect::<Vec<_>>(),
+        )
+    };
+    let (alone, fast) = (build(""), build(FAST));
+    let same_files: Vec<bool> = alone.3.iter().zip(&fast.3).map(|(left, right)| left == right).collect();
+    (alone != fast).then(|| {
+        format!("{line}: {} and {}, same files {same_files:?}\n{}\nand\n{}", alone.0, fast.0, alone.2, fast.2)
+    })
+}
+
+#[track_caller]
+fn assert_same(sandbox: &Sandbox, line: &str, outputs: &[&str]) {
+    assert_eq!(difference(sandbox, line, outputs), None);
+}
+
+/// A source file with no headers of HIP's, so that it compiles fast, and one header of its own.
+#[derive(Default)]
+pub struct Program {
+    host_constant: usize,
+    kernel_constant: usize,
+    instances: usize,
+    lines_above: usize,
+    lines_below: usize,
+    declarations: usize,
+    /// A constant in the header that only gfx90a reads.
+    one_targets_constant: usize,
+    /// 32 hex digits in device code, which must not be taken for a file's checksum.
+    digest: usize,
+    has_unused_variable: bool,
+    is_broken: bool,
+}
+
+impl Program {
+    pub fn write(&self, sandbox: &Sandbox) {
+        let declarations: String =
+            (0..self.declarations).map(|index| format!("int declared{index}(int);\n")).collect();
+        let header = format!(
+            "#ifdef __gfx90a__\n#define STEP {}\n#else\n#define STEP 1\n#endif\n\
+             __attribute__((device)) inline float step(float a, float b) {{ return a * b + STEP; }}\n{declarations}",
+            self.one_targets_constant
+        );
+        let instances: String =
+            (0..=self.instances).map(|index| format!("(void*)&scale<{index}>, ")).collect();
+        let source = format!(
+            "#include \"shared.h\"\n#define __global__ __attribute__((global))\n\
+             struct dim3 {{ unsigned x, y, z; }};\n\
+             extern \"C\" int hipLaunchKernel(const void*, dim3, dim3, void**, unsigned long, void*);\n{}\
+             template <int N> __global__ void scale(float* p, int n) {{\n\
+             \x20 for (int i = 0; i < n; i++) p[i] = step(p[i], N + {}) / p[i + 1] + \"{:032x}\"[n];\n}}\n{}\
+             void* kernels[] = {{ {instances} }};\nint host(int a) {{ {} return a + {}{}; }}\n",
+            "\n".repeat(self.lines_above),
+            self.kernel_constant,
+            self.digest,
+            "// A comment.\n".repeat(self.lines_below),
+            if self.has_unused_variable { "int unused;" } else { "" },
+            self.host_constant,
+            if self.is_broken { " + undeclared" } else { "" },
+        );
+        sandbox.write("shared.h", header).write("k.hip", source);
+    }
+
+    pub fn edit_host(&mut self, sandbox: &Sandbox) {
+        self.host_constant += 1;
+        self.write(sandbox);
+    }
+}
+
+const FLAGS: &[&str] = &[
+    "-g",
+    "-g",
+    "-g -Wall",
+    "-g -gdwarf-4",
+    "-g -gz",
+    "-g -fPIC -DUNUSED=1",
+    "-g -Rpass-analysis=kernel-resource-usage -Wall",
+    "-g -Wframe-larger-than=1 -fno-inline",
+    "-O3",
+    "-O3 -ffast-math",
+    "-O2 -ffp-contract=off",
+    "-O2 -ffp-contract=fast -munsafe-fp-atomics",
+    "-Os -fno-builtin",
+    "-O2 -g -DNDEBUG -fgpu-flush-denormals-to-zero",
+    "-g -gsplit-dwarf",
+    "-g -Xarch_host -fsanitize=address",
+];
+const TARGETS: &[&str] = &[
+    TWO,
+    TWO,
+    "--offload-arch=gfx90a",
+    "--offload-arch=gfx1030 --offload-arch=gfx90a --offload-arch=gfx908:xnack-",
+];
+
+fn random_edits(sandbox: &Sandbox, compiler: &str, count: usize, mut dice: Dice) {
+    let (mut program, mut flags, mut targets, mut profile) = (Program::default(), FLAGS[0], TWO, "auto");
+    let mut differences = Vec::new();
+    // The first edit is to the host, so that even a short run has a hit.
+    for round in 0..=count {
+        program.is_broken = false;
+        match if round < 2 { 0 } else { dice.below(16) } {
+            0..4 => program.host_constant += 1,
+            4 => program.kernel_constant = dice.below(4),
+            5 => program.instances = dice.below(3),
+            6 => program.lines_above = dice.below(3),
+            7 => program.lines_below = dice.below(3),
+            8 => program.declarations += 1,
+            9 => program.one_targets_constant = dice.below(4),
+            10 => program.digest += 1,
+            11 => program.has_unused_variable ^= true,
+            12 => (flags, profile) = (dice.pick(FLAGS), dice.pick(&["auto", "auto", "auto", "device-debug"])),
+            13 => flags = dice.pick(FLAGS),
+            14 => targets = dice.pick(TARGETS),
+            _ => program.is_broken = true,
+        }
+        program.write(sandbox);
+        let line = format!(
+            "splitcc --profile {profile} {compiler} {flags} {targets} -cuid=fixed -MD -MF k.d -c k.hip -o k.o"
+        );
+        differences.extend(difference(sandbox, &line, &["k.o", "k.d"]));
+    }
+    let (hits, misses) = counts(sandbox);
+    println!("{compiler}: {count} edits, {hits} hits, {misses} misses, {} differences", differences.len());
+    assert!(differences.is_empty(), "{}", differences.join("\n"));
+    assert!(hits >= 2);
+}
+
+pub fn register(suite: &mut Suite) {
+    let count = std::env::var("SPLITCC_TEST_EDITS").map_or(4, |count| count.parse().unwrap());
+    let with_linker =
+        tools::HIP_DRIVERS.into_iter().chain(tools::MORE_CLANGS).filter(|driver| *driver != "clang23");
+    let others = [
+        ("clang22", "--offload-new-driver"),
+        ("clang19", "-fgpu-rdc"),
+        ("clang22", "-fgpu-rdc --offload-new-driver"),
+    ];
+    for (seed, (driver, mode)) in with_linker.clone().map(|driver| (driver, "")).chain(others).enumerate() {
+        suite.add(
+            format!("random edits give the driver's bytes {mode} [{driver}]"),
+            &[driver],
+            move |sandbox| {
+                random_edits(
+                    sandbox,
+                    &format!("{} {mode}", tools::bare(driver)),
+                    count,
+                    Dice(90 + seed as u64),
+                )
+            },
+        );
+    }
+    let new_driver = [("clang22", "--offload-new-driver")];
+    for (driver, mode) in with_linker.map(|driver| (driver, "")).chain(new_driver) {
+        suite.add(
+            format!("an rdc link reuses its device code {mode} [{driver}]"),
+            &[driver, "hip6"],
+            move |sandbox| rdc_link(sandbox, driver, mode),
+        );
+    }
+    suite.add("clang 23's jobs are understood", &["clang23"], |sandbox| {
+        Program::default().write(sandbox);
+        let line = format!("{FAST} splitcc explain --json {} -g {TWO} -c k.hip", tools::bare("clang23"));
+        assert_matches(
+            sandbox.run(&line).ok().json()["method"].as_str().unwrap(),
+            "^splitcc runs the driver's 5 jobs",
+        );
+    });
+    for (driver, flags) in [
+        ("hipcc7", ""),
+        ("clang19", ""),
+        ("clang22", "--offload-compress"),
+        ("clang22", "--cuda-device-only"),
+    ] {
+        let (compiler, needs) = tools::hip(driver);
+        suite.add(format!("HIP's headers and libraries {flags} [{driver}]"), &needs, move |sandbox| {
+            sandbox.copy("examples/hip/any_above.cpp", "k.hip");
+            let line = format!("splitcc {compiler} {flags} -g --offload-arch=gfx1100 -cuid=fixed -MMD -MP -MF k.d -c k.hip -o k.o");
+            assert_same(sandbox, &line, &["k.o", "k.d"]);
+            assert_same(sandbox.write("k.hip", sandbox.read("k.hip").replace("mean + 10", "mean + 11")), &line, &["k.o", "k.d"]);
+            assert_eq!(counts(sandbox), (1, 1));
+        });
+    }
+    suite.add("a back end's remarks are replayed only while they are true", &["clang22"], remarks);
+    suite.add("messages keep their colours on a terminal", &["clang22"], |sandbox| {
+        Program { has_unused_variable: true, ..Program::default() }.write(sandbox);
+        let line = format!("splitcc {} -g -Wall -Lunused {TWO} -c k.hip", tools::bare("clang22"));
+        let shown = |start: &str| {
+            sandbox.run(&format!("TERM=xterm {start} script -qec '{line}' /dev/null")).ok().stdout
+        };
+        let alone = shown("");
+        assert_matches(&alone, "\x1b.*-Lunused.*\x1b.*unused variable");
+        assert_eq!([shown(FAST), shown(FAST)], [alone.clone(), alone]);
+        assert_eq!(counts(sandbox), (2, 2));
+    });
+    suite.add("two objects from one source have different ids", &["clang22"], |sandbox| {
+        Program::default().write(sandbox);
+        let id = |flags: &str| {
+            sandbox
+                .run(&format!("{FAST} splitcc {} -g {TWO} {flags} -c k.hip -o k.o", tools::bare("clang22")))
+                .quiet();
+            sandbox.shell("nm k.o | grep __hip_cuid").ok().stdout
+        };
+        assert_ne!(id("-DA"), id("-DB"));
+        assert_eq!(id("-DA"), id("-DA --offload-arch=gfx908"));
+    });
+}
+
+fn rdc_link(sandbox: &Sandbox, driver: &'static str, mode: &str) {
+    let mut program = Program::default();
+    let compiler = format!("splitcc {} -g -fgpu-rdc -fPIC {mode} {TWO}", tools::bare(driver));
+    let runtime =
+        if driver.starts_with("clang") { "-no-hip-rt -Wno-unused-command-line-argument" } else { "" };
+    let link = format!("{compiler} {runtime} {} --hip-link -shared k.o -o k.so", tools::hip6_link_flags());
+    for (kernel_constant, wanted) in [(0, (0, 2)), (0, (2, 2)), (1, (2, 4))] {
+        program.kernel_constant = kernel_constant;
+        program.edit_host(sandbox);
+        sandbox.run(&format!("{compiler} -cuid=fixed -c k.hip")).ok();
+        // The program's symbols hold temporary names, so its device code is what can be compared.
+        let device_code = |start: &str| {
+            sandbox.run(&format!("{start} {link}")).ok();
+            sandbox.run("objcopy -O binary -j .hip_fatbin k.so fatbin").ok();
+            sandbox.bytes("fatbin")
+        };
+        let alone = device_code("");
+        assert!(alone.len() > 4096 && alone == device_code(FAST));
+        assert_eq!(counts(sandbox), wanted);
+    }
+}
+
+fn remarks(sandbox: &Sandbox) {
+    let mut program = Program::default();
+    let line = format!(
+        "splitcc {} -g -Rpass-analysis=kernel-resource-usage {TWO} -cuid=fixed -c k.hip -o k.o",
+        tools::bare("clang22")
+    );
+    for wanted in [(0, 2), (2, 2)] {
+        program.edit_host(sandbox);
+        assert_same(sandbox, &line, &["k.o"]);
+        assert_eq!(counts(sandbox), wanted);
+    }
+    assert_matches(&sandbox.run(&format!("{FAST} {line}")).ok().stderr, "VGPRs");
+    // The remark quotes this line.
+    assert_same(
+        sandbox.write("k.hip", sandbox.read("k.hip").replace("int n) {", "int n) { // New.")),
+        &line,
+        &["k.o"],
+    );
+}
