@@ -83,6 +83,27 @@ pub fn any_path() -> impl TypedValueParser<Value = PathBuf> {
 }
 
 impl PolicyOptions {
+    /// The options that a user can give, as words that read back the same.
+    pub fn words(&self) -> Vec<OsString> {
+        let list = |lists: &[OsString]| {
+            (!lists.is_empty())
+                .then(|| lists.join(OsStr::new(",")).to_string_lossy().replace([';', '\n'], ",").into())
+        };
+        let values: [(&str, Option<OsString>); 7] = [
+            ("--policy=", self.policy.clone().map(Into::into)),
+            ("--profile=", self.profile.clone()),
+            ("--arch=", list(&self.arch)),
+            ("--jobs=", self.jobs.clone()),
+            ("--build-type=", self.build_type.clone()),
+            ("--build-arch=", list(&self.build_arch)),
+            ("--source-dir=", self.source_dir.clone().map(Into::into)),
+        ];
+        let values =
+            values.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?].into_iter().collect()));
+        let switches = [("--incremental", self.incremental), ("--no-incremental", self.no_incremental)];
+        values.chain(switches.into_iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| flag.into())).collect()
+    }
+
     /// Takes each option that `over` has.
     pub fn merge(&mut self, over: Self) {
         fn list(own: &mut Vec<OsString>, over: Vec<OsString>) {

@@ -51,6 +51,8 @@ pub const PORTABLE: &str = "amdgcnspirv";
 /// The modes, in the order that a target's name lists them.
 pub const MODES: [&str; 2] = ["sramecc", "xnack"];
 
+pub const XNACK: usize = 1;
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct AmdTarget {
     pub processor: String,

@@ -23,6 +23,7 @@ Variables:
 
 Examples:
   splitcc explain hipcc -g --offload-arch=gfx1100 -c kernel.hip
+  splitcc run -- make
   make CXX=\"splitcc hipcc\"
   splitcc setup ~/.splitcc
   cmake -B build -DCMAKE_PROJECT_TOP_LEVEL_INCLUDES=$HOME/.splitcc/splitcc.cmake
@@ -44,6 +45,12 @@ pub struct CommandLine {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Run any build, with its compiles going through splitcc
+    #[command(override_usage = "splitcc run [OPTIONS] -- COMMAND...")]
+    Run {
+        #[command(flatten)]
+        options: PolicyOptions,
+    },
     /// Show what splitcc does to one command, and why
     #[command(override_usage = "splitcc explain [--json] [--verify] [OPTIONS] COMPILER ARGS...")]
     Explain {

@@ -8,7 +8,7 @@ use std::io::{self, ErrorKind, Write};
 
 use anyhow::Result;
 
-use crate::commands::{self, BAD_INPUT, compile};
+use crate::commands::{self, BAD_INPUT, compile, run};
 use crate::jobs::linker_wrapper;
 use crate::launch::{self, CannotStart, Request};
 use crate::options::Options;
@@ -34,6 +34,9 @@ fn dispatch(argv: Vec<OsString>) -> Result<u8> {
         && file_name(own) == linker_wrapper::LINKER
     {
         return linker_wrapper::link(&order, args);
+    }
+    if argv.first().is_some_and(|own| run::cmake::is_link(own)) {
+        return run::cmake::exec(&argv[1..]);
     }
     if argv.first().is_some_and(|own| !file_name(own).is_empty() && !launch::is_splitcc(own)) {
         return compile::run(Request { is_linked: true, ..Request::here(Options::default(), argv) }, &[]);

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use clap::{CommandFactory, Parser};
 
 use super::definition::{Command, CommandLine};
-use crate::commands::{OK, audit, cache, explain, init, inspect, lint, records, setup};
+use crate::commands::{OK, audit, cache, explain, init, inspect, lint, records, run, setup};
 use crate::launch::Request;
 use crate::options::{self, PolicyOptions};
 
@@ -25,6 +25,7 @@ pub fn dispatch(name: &str, words: &[OsString]) -> Result<u8> {
         bail!("no command is named; run `splitcc --help`");
     };
     match subcommand {
+        Command::Run { options } => run::run(options, &command),
         Command::Explain { json, verify, options } => {
             explain::run(Request::here(options, command), json, verify)
         }
@@ -51,7 +52,8 @@ pub fn dispatch(name: &str, words: &[OsString]) -> Result<u8> {
 /// Separates a subcommand's own words from the command that follows them, if it takes one.
 fn split_off_command(name: &str, words: &[OsString]) -> Result<(Vec<OsString>, Vec<OsString>)> {
     let definition = CommandLine::command();
-    let Some(subcommand) = definition.find_subcommand(name).filter(|_| name == "explain") else {
+    let Some(subcommand) = definition.find_subcommand(name).filter(|_| matches!(name, "explain" | "run"))
+    else {
         return Ok((words.to_vec(), Vec::new()));
     };
     let (own, rest) = options::split(subcommand, words)?;

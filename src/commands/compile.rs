@@ -32,6 +32,7 @@ pub fn run(request: Request, typed: &[OsString]) -> Result<u8> {
         say(execution.command.for_shell());
     }
     records::write(&execution, typed, site)?;
+    super::run::tally(&execution, &variables);
     match &execution.method {
         Method::Driver | Method::DriverBecause(_) => {}
         Method::Jobs(settings) => match jobs::run(&execution.command, settings, &variables) {

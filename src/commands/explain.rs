@@ -4,10 +4,12 @@ use std::fmt::Write;
 
 use super::compile::has_prefix_command;
 use crate::arch::Target;
+use crate::driver::{self, Identity};
 use crate::invocation::Offload;
 use crate::jobs;
 use crate::launch::{self, Execution, Method, Request};
-use crate::plan::{Action, Outline, Plan, Step, Summary, Warning};
+use crate::plan::{Action, Outline, Plan, Step, Summary, Warning, hazards};
+use crate::text::{file_name, list, shown};
 use crate::variables::Variables;
 use anyhow::{Result, anyhow};
 use serde::Serialize;
@@ -20,7 +22,6 @@ use crate::argument::{Generates, Job};
 use crate::machine::ThisMachine;
 use crate::policy::{Key, SideRules};
 use crate::settings::Settings;
-use crate::text::{list, shown};
 
 pub fn run(request: Request, as_json: bool, must_verify: bool) -> Result<u8> {
     let execution = launch::resolve(request, &ThisMachine)?;
@@ -71,6 +72,17 @@ fn notes(execution: &Execution) -> Vec<String> {
     let mut notes: Vec<String> =
         missing.map(|path| format!("the response file {} does not exist", path.display())).collect();
     notes.extend(execution.plan.iter().flat_map(|plan| plan.notes.clone()));
+    notes.extend(execution.plan.iter().flat_map(hazards::find));
+    let name = file_name(&execution.command.compiler);
+    if execution.policy.is_some()
+        && execution.plan.is_none()
+        && matches!(driver::identify(name), Identity::Unknown)
+    {
+        notes.push(format!(
+            "if {name} is a compiler or wraps one, say which under [compilers] in splitcc.toml, as in \
+             {name:?} = {{ driver = \"hipcc\" }}"
+        ));
+    }
     let targets = execution.plan.iter().flat_map(|plan| &plan.after.targets);
     let generics = list(targets.filter(|target| target.is_generic()));
     if !generics.is_empty() {

@@ -11,6 +11,7 @@ pub mod lint;
 mod output;
 mod progress;
 pub mod records;
+pub mod run;
 pub mod setup;
 mod verify;
 

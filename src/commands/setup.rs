@@ -12,6 +12,7 @@ use crate::launch::{self, locate};
 use crate::machine::Site;
 use crate::options::PolicyOptions;
 use crate::os;
+use crate::policy::Policy;
 use crate::text::{count, list, shown};
 
 const MODULE: &str = include_str!("../../config/splitcc.cmake");
@@ -19,9 +20,11 @@ const MODULE: &str = include_str!("../../config/splitcc.cmake");
 const MARK: &str = "# Written by `splitcc setup`, which replaces this file unless it was edited. Checksum ";
 
 pub fn run(folder: &Path) -> Result<u8> {
-    let program =
-        std::env::current_exe().and_then(fs::canonicalize).context("cannot tell where splitcc is")?;
-    let names = super::here(compiler_names)?;
+    let program = this_program()?;
+    let (names, rocm) = super::here(|site| -> Result<_> {
+        let policy = launch::load_policy(&PolicyOptions::default(), site)?;
+        Ok((compiler_names(&policy, site), super::run::prefix_of("hipcc", site)))
+    })?;
     let folder = std::path::absolute(folder)?;
     let (bin, module) = (folder.join("bin"), folder.join("splitcc.cmake"));
     fs::create_dir_all(&bin).with_context(|| format!("cannot make {}", bin.display()))?;
@@ -55,23 +58,31 @@ pub fn run(folder: &Path) -> Result<u8> {
         shown([bin.join(example)]),
         shown([&bin]),
     ))?;
+    if let Some(rocm) = rocm {
+        let why = "With the links on PATH, tools such as PyTorch no longer find ROCm from hipcc, so also";
+        output::print(&format!("{why}:\n  export ROCM_HOME={}\n", shown([rocm])))?;
+    }
     Ok(OK)
 }
 
+pub fn this_program() -> Result<PathBuf> {
+    std::env::current_exe().and_then(fs::canonicalize).context("cannot tell where splitcc is")
+}
+
 /// The compilers on PATH, and those that the policy names.
-fn compiler_names(site: Site) -> Result<BTreeSet<String>> {
-    let policy = launch::load_policy(&PolicyOptions::default(), site)?;
+pub fn compiler_names(policy: &Policy, site: Site) -> BTreeSet<String> {
     let mut names: BTreeSet<String> = policy.compiler_names().map(str::to_owned).collect();
     for path in site.variables.path().iter().flat_map(|folder| site.machine.list(folder)) {
         let name = crate::text::file_name(path.as_os_str());
         // hipcc starts hipcc.pl or hipcc.bin itself.
         let is_compiler = matches!(driver::identify(name), Identity::Known(_) | Identity::SystemCompiler)
-            && !name.starts_with("hipcc.");
+            && !name.starts_with("hipcc.")
+            && !name.starts_with("hipcc_");
         if is_compiler && locate::is_runnable(&path, site) && !locate::is_splitcc(&path, site) {
             names.insert(name.to_owned());
         }
     }
-    Ok(names)
+    names
 }
 
 /// Says whether the place was splitcc's to write.
@@ -88,14 +99,7 @@ fn write_link(link: &Path, program: &Path) -> Result<bool> {
 
 /// Says whether the place was splitcc's to write.
 fn write_module(path: &Path, program: &Path) -> Result<bool> {
-    let body = [
-        b"set(_splitcc_program ",
-        &cmake_text(program.as_os_str().as_encoded_bytes())[..],
-        b")\n",
-        MODULE.as_bytes(),
-    ]
-    .concat();
-    let text = [heading(&body).as_bytes(), &body].concat();
+    let text = module(program);
     if let Ok(entry) = fs::symlink_metadata(path) {
         let old = if entry.is_file() { fs::read(path)? } else { Vec::new() };
         let (first, rest) = old.split_at(heading(b"").len().min(old.len()));
@@ -106,6 +110,18 @@ fn write_module(path: &Path, program: &Path) -> Result<bool> {
     }
     os::replace_file(path, &text)?;
     Ok(true)
+}
+
+/// The text of the CMake module, for this splitcc.
+pub fn module(program: &Path) -> Vec<u8> {
+    let body = [
+        b"set(_splitcc_program ",
+        &cmake_text(program.as_os_str().as_encoded_bytes())[..],
+        b")\n",
+        MODULE.as_bytes(),
+    ]
+    .concat();
+    [heading(&body).as_bytes(), &body].concat()
 }
 
 fn heading(body: &[u8]) -> String {

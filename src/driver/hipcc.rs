@@ -92,6 +92,10 @@ impl Driver for Hipcc {
         &["HIP_COMPILE_CXX_AS_HIP", "HIP_CLANG_HCC_COMPAT_MODE", "HCC_AMDGPU_TARGET", "DEVICE_LIB_PATH"]
     }
 
+    fn runs_a_separate_clang(&self) -> bool {
+        true
+    }
+
     fn launcher_variable(&self) -> Option<&'static str> {
         Some("HIP_CLANG_LAUNCHER")
     }

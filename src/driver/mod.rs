@@ -178,6 +178,11 @@ pub trait Driver: Sync + std::fmt::Debug {
         &[]
     }
 
+    /// Whether it runs a clang from the folder that `HIP_CLANG_PATH` names.
+    fn runs_a_separate_clang(&self) -> bool {
+        false
+    }
+
     /// The variable that names a launcher for it to run clang behind.
     fn launcher_variable(&self) -> Option<&'static str> {
         None

@@ -28,7 +28,8 @@ pub fn identify(file_name: &str) -> Identity {
     match tool {
         // A cross compiler for a GPU, such as amdgcn-amdhsa-gcc.
         _ if arch::is_gpu_triple(name.as_bytes()) => Identity::Foreign,
-        "hipcc" => known(HIPCC),
+        // FindHIP links through the second.
+        "hipcc" | "hipcc_cmake_linker_helper" => known(HIPCC),
         "icpx" | "icx" => known(ICPX),
         "dpcpp" => known(DPCPP),
         "gcc" | "g++" => known(GCC),

@@ -59,7 +59,7 @@ pub fn read(text: &[u8]) -> Result<Listing> {
             bail!("the driver says {}", cite(plain.trim_end()));
         }
     }
-    ensure!(listing.commands.len() > 1, "the driver has only one job for it");
+    ensure!(!listing.commands.is_empty(), "the driver lists no job for it");
     Ok(listing)
 }
 

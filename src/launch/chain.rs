@@ -54,7 +54,14 @@ impl Chain {
             words = rest;
         }
         match words {
-            [word, ..] if chain.launchers.is_empty() && is_argument(word) => bail!(no_compiler(Some(word))),
+            [word, ..] if chain.launchers.is_empty() && is_argument(word) => {
+                match compiler_in_variables(&chain.variables)
+                    .filter(|_| words.iter().any(|word| word == "-E"))
+                {
+                    Some(start) => Self::read(chain.options, &[&start, words].concat(), chain.variables),
+                    None => bail!(no_compiler(Some(word))),
+                }
+            }
             [compiler, args @ ..] => Ok(Self { compiler: compiler.clone(), args: args.to_vec(), ..chain }),
             [] => bail!(no_compiler(None)),
         }
@@ -156,6 +163,16 @@ impl Chain {
 /// The cache that a launcher's word runs. `CCACHE_DIR=/tmp/ccache` runs none.
 pub fn cache_named_by(word: &OsStr) -> Option<Cache> {
     Cache::from_program(word).filter(|_| assignment(word).is_none())
+}
+
+/// Given `CXX="splitcc hipcc"`, Rust's cc crate runs `splitcc -E FILE` to learn the compiler's family.
+/// This finds the words that it left out.
+fn compiler_in_variables(variables: &Variables) -> Option<Vec<OsString>> {
+    ["CXX", "TARGET_CXX", "HOST_CXX", "CC", "TARGET_CC", "HOST_CC"].iter().find_map(|name| {
+        let words: Vec<OsString> = variables.text(name)?.split_whitespace().map(Into::into).collect();
+        let compiler = Options::read(words.get(1..)?).ok()?.1.first()?;
+        (is_splitcc(&words[0]) && !is_argument(compiler) && !is_splitcc(compiler)).then(|| words.clone())
+    })
 }
 
 /// The two halves of `NAME=value`.

@@ -13,6 +13,7 @@ pub mod locate;
 mod marks;
 mod method;
 mod rewrite;
+pub mod whole_build;
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -23,6 +24,7 @@ use anyhow::{Result, anyhow};
 
 pub use chain::is_splitcc;
 pub use execution::{CannotStart, CommandLine, Execution};
+pub use marks::PLANNED;
 pub use method::{JobSettings, Method, ON_MISS};
 
 use crate::machine::{Installed, Machine, Site};
@@ -34,6 +36,7 @@ use crate::variables::Variables;
 use chain::Chain;
 use locate::Route;
 use rewrite::Rewrite;
+use whole_build::Above;
 
 #[derive(Clone, Default)]
 pub struct Request {
@@ -92,7 +95,15 @@ impl<'a> Resolver<'a> {
             true => Chain::linked(&words, variables.clone()),
             false => Chain::read(options, &words, variables.clone())?,
         };
+        chain.options.policy.merge(whole_build::options(&variables)?);
         chain.options.policy.merge(overriding_options);
+        let link = PathBuf::from(if is_linked { &words[0] } else { &chain.compiler });
+        let above = whole_build::follow_link(
+            &link,
+            &mut chain,
+            Site { machine: self.machine, folder: &folder, variables: &variables },
+        );
+        let is_linked = is_linked && above.is_none();
         let site = Site { machine: self.machine, folder: &folder, variables: &chain.variables };
         let place = self.places.entry((folder.clone(), chain.variables.clone())).or_default();
 
@@ -124,10 +135,21 @@ impl<'a> Resolver<'a> {
                 };
                 let cache = chain.cache().or(route.cache);
                 let cache_in_front = chain.cache_in_front.or(self.calling_cache);
+                let Above { added_the_level: level_is_implied, cache: cache_above } =
+                    above.unwrap_or_default();
+                let cache_in_front = cache_in_front.or(cache_above);
                 Rewrite::new(
                     &chain,
                     &route,
-                    &Context { policy, site, installed, cache, cache_in_front, is_already_planned },
+                    &Context {
+                        policy,
+                        site,
+                        installed,
+                        cache,
+                        cache_in_front,
+                        is_already_planned,
+                        level_is_implied,
+                    },
                 )?
             }
         };

@@ -1,6 +1,6 @@
 //! Questions for the compiler that will run. Ask one only where the answer matters.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::Site;
 use crate::cache::answers::Answer;
@@ -28,6 +28,11 @@ impl Installed<'_> {
     /// What `--version` says that it is.
     pub fn compiler(&self) -> Option<Compiler> {
         driver::recognise(&self.ask(&["--version"])?.text)
+    }
+
+    /// The folder of the clang that it is or runs.
+    pub fn folder(&self) -> Option<PathBuf> {
+        self.ask(&["--version"])?.installed_dir().map(Path::to_owned)
     }
 
     /// The major version of its LLVM.

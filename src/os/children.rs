@@ -11,6 +11,9 @@ use std::process::{Command, ExitStatus};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use signal_hook::iterator::SignalsInfo;
+use signal_hook::iterator::exfiltrator::WithRawSiginfo;
+
 use super::{Process, check};
 
 /// A signal that asks a program to end.
@@ -56,6 +59,33 @@ impl Signals {
 
     pub fn caught(&self) -> Option<Signal> {
         Some(self.0.load(Ordering::SeqCst) as c_int).filter(|&signal| signal != 0).map(Signal)
+    }
+}
+
+/// Runs a command to its end, and hands on each signal that another process sends to this one. A
+/// terminal sends its own to both.
+pub fn run_passing_signals(command: &mut Command) -> io::Result<ExitStatus> {
+    let passed = [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGUSR1, libc::SIGUSR2];
+    let wanted = passed.into_iter().filter(|&signal| !is_ignored(signal)).chain([libc::SIGCHLD]);
+    let mut signals = SignalsInfo::<WithRawSiginfo>::new(wanted)?;
+    let mut child = command.spawn()?;
+    // A caller may have blocked SIGCHLD, which the child has now inherited.
+    // SAFETY: all zeros is a valid `sigset_t`, and the calls only read and write that set.
+    unsafe {
+        let mut set: libc::sigset_t = std::mem::zeroed();
+        libc::sigaddset(&mut set, libc::SIGCHLD);
+        libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, std::ptr::null_mut());
+    }
+    loop {
+        if let Some(status) = child.try_wait()? {
+            return Ok(status);
+        }
+        for signal in signals
+            .wait()
+            .filter(|signal| signal.si_signo != libc::SIGCHLD && signal.si_code != libc::SI_KERNEL)
+        {
+            Signal(signal.si_signo).send(Process::with_id(child.id()));
+        }
     }
 }
 

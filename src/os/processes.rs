@@ -1,5 +1,6 @@
 //! Other processes, as Linux shows them under /proc.
 
+use std::ffi::OsString;
 use std::fs;
 use std::path::PathBuf;
 
@@ -46,6 +47,12 @@ impl Process {
 
     pub fn program(self) -> Option<PathBuf> {
         fs::read_link(self.path("exe")).ok()
+    }
+
+    /// Its command line.
+    pub fn words(self) -> Option<Vec<OsString>> {
+        let text = fs::read(self.path("cmdline")).ok()?;
+        Some(text.split(|&byte| byte == 0).map(|word| super::os_string(word.to_vec())).collect())
     }
 
     fn parent(self) -> Option<Self> {

@@ -28,11 +28,12 @@ pub unsafe fn arguments(argc: c_int, argv: *const *const c_char) -> Vec<OsString
 }
 
 /// Replaces this process, and returns only if it cannot. Unlike the standard library's, it leaves the
-/// signal mask and ignored signals as they were inherited, and never falls back on a shell.
+/// signal mask and ignored signals as they were inherited, and never falls back on a shell. An empty
+/// value among the `variables` unsets its name.
 pub fn exec(program: &Path, words: &[OsString], variables: &[(&str, OsString)]) -> io::Error {
     for (name, value) in variables {
-        // SAFETY: no other thread is running by the time that splitcc hands over to a compiler.
-        unsafe { std::env::set_var(name, value) };
+        // SAFETY: no other thread is running by the time that splitcc hands over to another program.
+        unsafe { if value.is_empty() { std::env::remove_var(name) } else { std::env::set_var(name, value) } };
     }
     let strings = || [program.as_os_str()].into_iter().chain(words.iter().map(OsString::as_os_str));
     let mut buffer = Vec::with_capacity(strings().map(|string| string.len() + 1).sum());

@@ -7,6 +7,7 @@ mod caches;
 mod depfile;
 mod draft;
 mod flags;
+pub mod hazards;
 mod levels;
 mod profile;
 mod side_effects;
@@ -43,6 +44,8 @@ pub struct Context<'a> {
     pub cache_in_front: Option<Cache>,
     /// A splitcc further up has planned this command, so only a cache below needs any care.
     pub is_already_planned: bool,
+    /// The command's level was added by the hipcc that started splitcc, and not asked for.
+    pub level_is_implied: bool,
 }
 
 pub struct Plan {

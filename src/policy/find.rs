@@ -9,6 +9,9 @@ use super::{Build, FILE_NAME, Key, MAX_BYTES, Origin, Policy, PolicyFile, Reques
 use crate::machine::Site;
 use crate::options::PolicyOptions;
 
+/// The folder that `splitcc run` was started in. Its policy holds for a build that works elsewhere, as pip's does.
+pub const RUN_FOLDER: &str = "SPLITCC_RUN_FOLDER";
+
 /// The policy for a command.
 pub fn load(options: &PolicyOptions, site: Site, warning_ids: &[&str]) -> Result<Policy> {
     let options = &build::with_module_options(options, site)?;
@@ -78,7 +81,12 @@ pub fn places(options: &PolicyOptions, site: Site) -> Vec<PathBuf> {
         false => path,
     };
     let source = options.source_dir.as_ref().map(|source| resolved(site.path(source)));
-    let folders = source.iter().map(PathBuf::as_path).chain([site.folder]).flat_map(Path::ancestors);
+    let folders = source
+        .iter()
+        .map(PathBuf::as_path)
+        .chain([site.folder])
+        .chain(site.variables.get(RUN_FOLDER).map(Path::new))
+        .flat_map(Path::ancestors);
     let config = site.variables.xdg_folder("XDG_CONFIG_HOME", ".config");
     let own = config.map(|config| site.path(config).join("splitcc/config.toml"));
     folders.map(|folder| folder.join(FILE_NAME)).chain(own).collect()

@@ -14,7 +14,7 @@ use std::rc::Rc;
 use anyhow::{Context, Result, bail};
 
 pub use build::{Build, is_debug_type};
-pub use find::{load, places};
+pub use find::{RUN_FOLDER, load, places};
 pub use pattern::{FlagPatterns, SourcePatterns, relative};
 
 use crate::arch::{self, Target};

@@ -204,12 +204,12 @@ pub fn register(suite: &mut Suite) {
     suite.add("a back end's remarks are replayed only while they are true", &["clang22"], remarks);
     suite.add("messages keep their colours on a terminal", &["clang22"], |sandbox| {
         Program { has_unused_variable: true, ..Program::default() }.write(sandbox);
-        let line = format!("splitcc {} -g -Wall -Lunused {TWO} -c k.hip", tools::bare("clang22"));
+        let line = format!("splitcc {} -g -Wall -lunused {TWO} -c k.hip", tools::bare("clang22"));
         let shown = |start: &str| {
             sandbox.run(&format!("TERM=xterm {start} script -qec '{line}' /dev/null")).ok().stdout
         };
         let alone = shown("");
-        assert_matches(&alone, "\x1b.*-Lunused.*\x1b.*unused variable");
+        assert_matches(&alone, "\x1b.*-lunused.*\x1b.*unused variable");
         assert_eq!([shown(FAST), shown(FAST)], [alone.clone(), alone]);
         assert_eq!(counts(sandbox), (2, 2));
     });

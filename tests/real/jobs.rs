@@ -77,7 +77,7 @@ fn jobserver(sandbox: &Sandbox) {
         )
         .write("running/.keep", "");
     let most_at_once = |make: &str| {
-        sandbox.write("seen", "").run(&format!("make -B {make}")).quiet();
+        sandbox.write("seen", "").run(&format!("make -rB {make}")).quiet();
         sandbox.read("seen").lines().map(|count| count.parse::<u32>().unwrap()).max().unwrap()
     };
     assert_eq!(most_at_once("-j3 JOBS=8 a.o"), 3);

@@ -1,0 +1,128 @@
+//! `run`: a whole build, with its compiles going through splitcc. It changes only the build's variables.
+
+pub mod cmake;
+mod links;
+
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use super::say;
+use crate::argument::Job;
+use crate::launch::{self, CannotStart, Execution, locate, whole_build};
+use crate::machine::Site;
+use crate::options::PolicyOptions;
+use crate::os::{self, Signal};
+use crate::policy::RUN_FOLDER;
+use crate::text::count;
+use crate::variables::Variables;
+use links::Links;
+
+pub fn run(options: PolicyOptions, words: &[OsString]) -> Result<u8> {
+    let words = words.strip_prefix(&["--".into()]).unwrap_or(words);
+    let (program, args) =
+        words.split_first().context("no command is named; write it as `splitcc run -- make`")?;
+    let tally =
+        tempfile::Builder::new().prefix("splitcc-run-").tempfile().context("cannot make a temporary file")?;
+    let (mut command, found) = super::here(|site| -> Result<_> {
+        let variables = build_variables(options, site)?;
+        let found = locate::program(program, Site { variables: &variables, ..site });
+        let found = found.ok_or_else(|| CannotStart::NotOnPath(program.clone()))?;
+        let mut command = Command::new(&found);
+        command
+            .args(args)
+            .env_clear()
+            .envs(variables.iter())
+            .env(whole_build::TALLY, site.path(tally.path()));
+        Ok((command, found))
+    })?;
+    let status =
+        os::run_passing_signals(&mut command).map_err(|cause| CannotStart::refused(&found, &cause))?;
+
+    match tally.as_file().metadata()?.len() as usize {
+        0 => say(
+            "saw no compile; if the build was not up to date, configure it afresh under `splitcc run`, or name its \
+             compiler as CXX=\"splitcc hipcc\"",
+        ),
+        compiles => say(format!("saw {}", count(compiles, "compile"))),
+    }
+    drop(tally);
+    Ok(Signal::that_ended(status).map_or(status.code().unwrap_or(1) as u8, Signal::end_this_process))
+}
+
+/// Counts a command for the `run` that it is part of, if it is a compile.
+pub fn tally(execution: &Execution, variables: &Variables) {
+    let is_compile =
+        execution.plan.as_ref().is_some_and(|plan| plan.after.has_sources && plan.after.job >= Job::Compile);
+    if let Some(path) =
+        variables.get(whole_build::TALLY).filter(|_| is_compile && !variables.is_on(launch::PLANNED))
+    {
+        let _ = File::options().append(true).open(path).and_then(|mut file| file.write_all(b"."));
+    }
+}
+
+fn build_variables(given: PolicyOptions, site: Site) -> Result<Variables> {
+    let mut variables = site.variables.clone();
+    let mut options = whole_build::options(&variables)?;
+    options.merge(given);
+    // The build's commands run in folders of their own.
+    options.policy = options.policy.map(|path| site.path(path));
+    options.source_dir = options.source_dir.map(|path| site.path(path));
+    if let Some(path) = site.variables.get("SPLITCC_POLICY") {
+        variables.set("SPLITCC_POLICY", site.path(path));
+    }
+    if let Some(path) = site.variables.get("SPLITCC_CACHE_DIR") {
+        variables.set("SPLITCC_CACHE_DIR", site.path(path));
+    }
+    if variables.is_on("SPLITCC_DISABLE") {
+        return Ok(variables);
+    }
+    let policy = launch::load_policy(&options, site)?;
+    let words = options.words();
+    ensure!(
+        !words.iter().any(|word| word.as_encoded_bytes().contains(&b'\n')),
+        "an option of `run` holds a line break; remove it"
+    );
+    variables.set(whole_build::OPTIONS, words.join(OsStr::new("\n")));
+    variables.set(RUN_FOLDER, site.folder);
+
+    let links = Links::make(&policy, site)?;
+    variables.set("PATH", std::env::join_paths([links.on_path()].into_iter().chain(site.variables.path()))?);
+    variables.set(whole_build::CLANG_FOLDER, links.below_hipcc());
+    cmake::set_launchers(&mut variables, &links.program(), &words);
+    help_tools_past_links(&mut variables, site);
+    Ok(variables)
+}
+
+/// Some tools find an installation from the real path of its compiler, which a link hides.
+fn help_tools_past_links(variables: &mut Variables, site: Site) {
+    let mut suggest = |name: &str, value: &OsStr| {
+        if variables.get(name).is_none() {
+            variables.set(name, value);
+        }
+    };
+    if let Some(prefix) = prefix_of("icpx", site) {
+        suggest("SYCL_INCLUDE_DIR_HINT", prefix.as_ref());
+        suggest("SYCL_LIBRARY_DIR_HINT", prefix.as_ref());
+    }
+    // `run` makes no link named hipcc, but one from `setup` may be on PATH.
+    let is_hidden =
+        locate::program("hipcc".as_ref(), site).is_some_and(|hipcc| locate::is_splitcc(&hipcc, site));
+    if let Some(prefix) =
+        prefix_of("hipcc", site).filter(|_| is_hidden && site.variables.get("ROCM_PATH").is_none())
+    {
+        suggest("ROCM_HOME", prefix.as_ref());
+    }
+    suggest("CC_KNOWN_WRAPPER_CUSTOM", "splitcc".as_ref());
+}
+
+/// The folder above the one that the real compiler of this name is in.
+pub fn prefix_of(name: &str, site: Site) -> Option<std::path::PathBuf> {
+    let program =
+        site.machine.real_path(&site.path(locate::compiler(name.as_ref(), false, site).real_program?))?;
+    program.parent()?.parent().map(Path::to_owned)
+}

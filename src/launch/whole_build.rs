@@ -1,0 +1,119 @@
+//! What `splitcc run` tells each splitcc in its build, and how one that hipcc starts finds its way.
+//!
+//! `run` cannot put a link in front of a hipcc that is called by its full path. But every hipcc takes its
+//! clang from the folder that `HIP_CLANG_PATH` names, so `run` points that at links to splitcc.
+
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::chain::Chain;
+use super::locate;
+use crate::driver::{self, Identity};
+use crate::machine::Site;
+use crate::options::{Options, PolicyOptions};
+use crate::os::Process;
+use crate::plan::Cache;
+use crate::text::file_name;
+use crate::variables::Variables;
+
+/// The options of `run`, one on each line.
+pub const OPTIONS: &str = "SPLITCC_RUN_OPTIONS";
+/// A file that gets one byte for each compile.
+pub const TALLY: &str = "SPLITCC_RUN_TALLY";
+pub const CLANG_FOLDER: &str = "HIP_CLANG_PATH";
+
+/// The folder that stands in for an LLVM prefix. Its `bin` holds the links.
+pub const BELOW_HIPCC: &str = "below-hipcc";
+/// In that folder: a link to the `HIP_CLANG_PATH` that the user had set.
+pub const CHOSEN: &str = "chosen-clang";
+/// In that folder: a link to the clang folder of the hipcc on PATH, for a caller that is no hipcc.
+pub const USUAL: &str = "usual-clang";
+
+pub fn options(variables: &Variables) -> Result<PolicyOptions> {
+    let lines = variables.get(OPTIONS).unwrap_or_default().as_encoded_bytes().split(|&byte| byte == b'\n');
+    Ok(Options::read(&lines.map(|line| crate::os::os_string(line.to_vec())).collect::<Vec<_>>())?.0.policy)
+}
+
+/// What is known of the hipcc that started splitcc.
+#[derive(Default)]
+pub struct Above {
+    /// The command's `-O3` is hipcc's own, and not the user's.
+    pub added_the_level: bool,
+    /// A cache that runs in front of it.
+    pub cache: Option<Cache>,
+}
+
+/// If `link` is one of the links below hipcc, puts the real clang in its place.
+pub fn follow_link(link: &Path, chain: &mut Chain, site: Site) -> Option<Above> {
+    let bin = link.parent()?;
+    let prefix = bin.parent().filter(|prefix| prefix.ends_with(BELOW_HIPCC))?;
+    let caller = site.machine.callers().take(3).find_map(hipcc_command);
+    let of_caller = || candidates(&caller.as_ref()?.0, site).find_map(|hipcc| clang_folder(&hipcc, site));
+    let linked = |name| site.machine.link_target(&prefix.join(name));
+    let folder = linked(CHOSEN).or_else(of_caller).or_else(|| linked(USUAL))?;
+
+    // Debian's hipcc asks for clang++-15, and LLVM's own folder has only clang++.
+    let name = file_name(link.as_os_str());
+    let names = [name, name.split('-').next().unwrap_or(name)];
+    chain.compiler =
+        names.map(|name| folder.join(name)).into_iter().find(|path| locate::is_runnable(path, site))?.into();
+    // hipcc builds paths such as `$HIP_CLANG_PATH/../lib`.
+    let (stand_in, real) = (bin.to_str()?, folder.to_str()?);
+    for arg in chain.args.iter_mut().filter(|arg| arg.to_str().is_some_and(|text| text.contains(stand_in))) {
+        *arg = arg.to_string_lossy().replace(stand_in, real).into();
+    }
+    let levels =
+        |args: &[OsString]| args.iter().filter(|word| word.as_encoded_bytes().starts_with(b"-O")).count();
+    let added_the_level = levels(&chain.args) == 1 && caller.is_some_and(|(_, typed)| levels(&typed) == 0);
+    // A shell, hipcc and a script in front of it may all stand between.
+    let cache = site
+        .machine
+        .callers()
+        .take(5)
+        .find_map(|process| Cache::from_program(process.program()?.as_os_str()));
+    Some(Above { added_the_level, cache })
+}
+
+/// Whether a program of this name can be reached through [`CLANG_FOLDER`].
+pub fn takes_clang_from_folder(name: &str) -> bool {
+    matches!(driver::identify(name), Identity::Known(found) if found.driver.runs_a_separate_clang())
+}
+
+/// A process's hipcc and the arguments to it. An interpreter or a loader may come before them.
+fn hipcc_command(process: Process) -> Option<(PathBuf, Vec<OsString>)> {
+    let words = process.words()?;
+    let is_hipcc = |word: &OsString| {
+        let is_a_path =
+            !word.as_encoded_bytes().iter().any(|byte| b"= ".contains(byte)) || Path::new(word).is_absolute();
+        is_a_path && takes_clang_from_folder(file_name(word))
+    };
+    let at = words.iter().take(4).position(is_hipcc)?;
+    let program = if at == 0 { process.program()? } else { words[at].clone().into() };
+    Some((program, words[at + 1..].to_vec()))
+}
+
+/// The programs that may be the hipcc which the user called. A script often starts the real one from
+/// another folder, and then says where it is itself.
+fn candidates(running: &Path, site: Site) -> impl Iterator<Item = PathBuf> {
+    let beside = running.parent().filter(|folder| folder.ends_with("bin")).map(|folder| folder.join("hipcc"));
+    let in_prefix =
+        ["HIP_PATH", "ROCM_PATH"].map(|name| Some(Path::new(site.variables.get(name)?).join("bin/hipcc")));
+    [beside]
+        .into_iter()
+        .chain(in_prefix)
+        .flatten()
+        .chain([running.to_owned()])
+        .filter(move |path| locate::is_runnable(path, site))
+}
+
+/// The folder of the clang that a hipcc runs when nothing tells it otherwise.
+pub fn clang_folder(hipcc: &Path, site: Site) -> Option<PathBuf> {
+    let mut variables = site.variables.clone();
+    variables.remove(CLANG_FOLDER);
+    variables.set(super::marks::PLANNED, OsStr::new("1"));
+    let installed =
+        crate::machine::Installed { program: Some(hipcc), site: Site { variables: &variables, ..site } };
+    installed.folder()
+}

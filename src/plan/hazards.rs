@@ -1,0 +1,45 @@
+//! Flags that suit host code and are known to break device code. `explain` names each with its fix.
+
+use super::Plan;
+use crate::arch::{Target, amd::XNACK};
+use crate::argument::{AppliesTo, Arg};
+use crate::text::list;
+
+pub fn find(plan: &Plan) -> Vec<String> {
+    let reaches_device = |arg: &&Arg| plan.after.device.is_some() && arg.applies_to != AppliesTo::Host;
+    let mut notes: Vec<String> =
+        plan.args().filter(reaches_device).filter_map(|arg| hazard(arg, plan)).collect();
+    notes.dedup();
+    notes
+}
+
+fn hazard(arg: &Arg, plan: &Plan) -> Option<String> {
+    let flag = str::from_utf8(arg.flag()).ok()?;
+    let host_only = |pattern: &str| {
+        format!("set profiles.{}.host_only = [\"{pattern}\"] in splitcc.toml", plan.choice.profile)
+    };
+    match flag {
+        _ if flag.starts_with("-fsanitize=") => {
+            let amd = plan.after.targets.iter().filter_map(Target::amd);
+            let unfit: Vec<_> = amd.filter(|target| flag != "-fsanitize=address" || target.modes[XNACK] != Some(true)).collect();
+            (!unfit.is_empty()).then(|| {
+                format!(
+                    "{flag} does not work on {}: AMD GPUs have only the address sanitizer, and only with xnack+. clang \
+                     ignores it with a warning, which -Werror makes fatal; build for a target such as gfx90a:xnack+, or {}",
+                    list(unfit),
+                    host_only("-fsanitize=*")
+                )
+            })
+        }
+        _ if flag.starts_with("-fcf-protection") && !flag.ends_with("=none") => Some(format!(
+            "{flag} is for CPUs, and some compilers refuse it for the device; {}",
+            host_only("-fcf-protection*")
+        )),
+        "-G" => Some(
+            "-G is nvcc's flag for device debugging, and clang takes the next word as its value; remove it, and use \
+             the device-debug profile"
+                .to_owned(),
+        ),
+        _ => None,
+    }
+}
