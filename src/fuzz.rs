@@ -98,7 +98,8 @@ pub fn policy(input: &[u8]) {
 }
 
 pub fn built_file(input: &[u8]) {
-    let _ = binary::read(input, &|_, _| bail!("no such member"), &mut |_| ());
+    let _ =
+        binary::read(input, &mut binary::Budget::for_file(0), &|_, _| bail!("no such member"), &mut |_| ());
 }
 
 pub fn conditionals(input: &[u8]) {

@@ -4,6 +4,7 @@
 mod arch;
 mod argument;
 mod binary;
+mod bitcode;
 mod cache;
 mod cli;
 mod commands;

@@ -149,6 +149,18 @@ pub fn is_processor(name: &str) -> bool {
     name == PORTABLE || generation(name).is_some()
 }
 
+/// The processors by their number in an ELF header's `e_flags`, from 0x20 on. `-` is a number that has none.
+const MACHINES: &str = "\
+    gfx600 gfx601 gfx700 gfx701 gfx702 gfx703 gfx704 - gfx801 gfx802 gfx803 gfx810 gfx900 gfx902 gfx904 gfx906 \
+    gfx908 gfx909 gfx90c gfx1010 gfx1011 gfx1012 gfx1030 gfx1031 gfx1032 gfx1033 gfx602 gfx705 gfx805 gfx1035 gfx1034 gfx90a \
+    gfx940 gfx1100 gfx1013 gfx1150 gfx1103 gfx1036 gfx1101 gfx1102 gfx1200 gfx1250 gfx1151 gfx941 gfx942 - gfx1201 gfx950 \
+    gfx1310 gfx9-generic gfx10-1-generic gfx10-3-generic gfx11-generic gfx1152 - gfx1154 gfx1153 gfx12-generic gfx1251 \
+    gfx12-5-generic gfx1172 gfx1170 gfx1171 gfx9-4-generic - - gfx11-7-generic gfx13-generic";
+
+pub fn processor_of_machine(number: u8) -> Option<&'static str> {
+    MACHINES.split(' ').nth(usize::from(number.checked_sub(0x20)?)).filter(|name| *name != "-")
+}
+
 /// The first upstream LLVM that knows a processor, for those that came after LLVM 15.
 pub fn first_llvm(processor: &str) -> Option<u32> {
     Some(match processor {

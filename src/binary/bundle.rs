@@ -6,22 +6,32 @@
 use std::io::{self, Read};
 
 use anyhow::{Context, Result, bail, ensure};
+use md5::{Digest, Md5};
 
-use super::{Image, image, number, slice};
+use super::{Image, State, TooNew, code_object, image, number, slice};
 
 pub const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 const COMPRESSED: &[u8] = b"CCOB";
 const MAX_ENTRIES: u64 = 4096;
 const MAX_ID: u64 = 1024;
+/// A compressed image larger than this is not held in memory, so only its first bytes are checked.
+const MAX_HELD: u64 = 64 << 20;
 
 type Unit = Vec<(Image, u64)>;
 
-/// How many more bytes a file's bundles may expand to. Real ones compress less than 50 to 1.
+/// How many more bytes a file's contents may expand to. Real ones compress less than 50 to 1.
 pub struct Budget(u64);
 
 impl Budget {
     pub fn for_file(size: usize) -> Self {
         Self((size as u64).saturating_mul(250).saturating_add(1 << 30))
+    }
+
+    pub fn spend(&mut self, bytes: u64) -> Result<()> {
+        let too_much =
+            || format!("it claims to expand to {bytes} bytes, past the limit for a file of this size");
+        self.0 = self.0.checked_sub(bytes).with_context(too_much)?;
+        Ok(())
     }
 }
 
@@ -79,7 +89,7 @@ fn plain(bytes: &[u8]) -> Result<(Unit, usize)> {
     let mut unit = Vec::new();
     for Entry { offset, size, target } in entries {
         let data = slice(bytes, offset, size)?;
-        unit.extend(target.map(|target| image::new(target, data)));
+        unit.extend(target.map(|target| image::new(target, data)).transpose()?);
     }
     Ok((unit, end as usize))
 }
@@ -91,30 +101,37 @@ fn compressed(bytes: &[u8], budget: &mut Budget) -> Result<(Unit, usize)> {
         1 => (None, number::<4>(&mut rest)?),
         2 => (Some(number::<4>(&mut rest)?), number::<4>(&mut rest)?),
         3 => (Some(number::<8>(&mut rest)?), number::<8>(&mut rest)?),
-        _ => bail!("compressed bundles of version {version} are unknown to this splitcc"),
+        _ => bail!(TooNew(format!("version {version} of compressed bundles"))),
     };
-    let _hash = number::<8>(&mut rest)?;
+    let hash = number::<8>(&mut rest)?;
     let header = bytes.len() - rest.len();
     if let Some(length) = length {
         rest = slice(bytes, 0, length)?.get(header..).context("the header claims less than its own size")?;
     }
-    budget.0 = budget.0.checked_sub(expanded).with_context(|| {
-        format!("it claims to expand to {expanded} bytes, past the limit for a file of this size")
-    })?;
+    budget.spend(expanded)?;
 
     let available = rest.len();
     let unit = match method {
-        0 => expand(flate2::bufread::ZlibDecoder::new(&mut rest), expanded),
-        1 => expand(zstd::Decoder::with_buffer(&mut rest)?.single_frame(), expanded),
-        _ => bail!("compression method {method} is unknown to this splitcc"),
+        0 => expand(flate2::bufread::ZlibDecoder::new(&mut rest), expanded, hash),
+        1 => expand(zstd::Decoder::with_buffer(&mut rest)?.single_frame(), expanded, hash),
+        _ => bail!(TooNew(format!("compression method {method}"))),
     }?;
     // A version 1 header has no size field, so the bundle ends where decompression stopped reading.
     Ok((unit, header + available - if length.is_some() { 0 } else { rest.len() }))
 }
 
-/// Streams through a compressed bundle, keeping only images that are small enough to be empty.
-fn expand(stream: impl Read, expanded: u64) -> Result<Unit> {
-    let mut stream = stream.take(expanded);
+/// A stream that sums what is read from it.
+struct Summed<Stream>(Stream, Md5);
+
+impl<Stream: Read> Read for Summed<Stream> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|&count| self.1.update(&buffer[..count]))
+    }
+}
+
+/// Streams through a compressed bundle, one image at a time. `hash` is the start of its MD5, or 0.
+fn expand(stream: impl Read, expanded: u64, hash: u64) -> Result<Unit> {
+    let mut stream = Summed(stream, Md5::new()).take(expanded);
     let skip_to = |stream: &mut io::Take<_>, offset: u64| {
         let distance = offset.saturating_sub(expanded - stream.limit());
         let skipped = io::copy(&mut stream.by_ref().take(distance), &mut io::sink())?;
@@ -124,21 +141,20 @@ fn expand(stream: impl Read, expanded: u64) -> Result<Unit> {
     let mut unit = Vec::new();
     for Entry { offset, size, target } in entries(&mut stream)?.0 {
         let Some(target) = target else { continue };
-        if size > image::LARGEST_EMPTY {
-            unit.push((Image { target, is_empty: false }, size));
-            continue;
-        }
-        let mut data = vec![0; size as usize];
-        if size > 0 {
-            skip_to(&mut stream, offset)?;
-            stream.read_exact(&mut data)?;
-        }
-        unit.push(image::new(target, &data));
+        skip_to(&mut stream, if size > 0 { offset } else { 0 })?;
+        let mut data = Vec::new();
+        stream.by_ref().take(if size > MAX_HELD { 64 } else { size }).read_to_end(&mut data)?;
+        let looks_right = code_object::starts(&data)
+            || data.starts_with(crate::bitcode::MAGIC)
+            || data.starts_with(&image::SPIRV);
+        unit.push(match size {
+            0..=MAX_HELD => image::new(target, &data)?,
+            _ => image::opaque(&target, if looks_right { State::Code } else { State::Unknown }, size),
+        });
     }
     skip_to(&mut stream, expanded)?;
-    ensure!(
-        stream.into_inner().read(&mut [0])? == 0,
-        "it expands to more than the {expanded} bytes that it claims"
-    );
+    let Summed(mut rest, sum) = stream.into_inner();
+    ensure!(rest.read(&mut [0])? == 0, "it expands to more than the {expanded} bytes that it claims");
+    ensure!(hash == 0 || sum.finalize().starts_with(&hash.to_le_bytes()), "its checksum is wrong");
     Ok(unit)
 }

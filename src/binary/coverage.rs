@@ -1,15 +1,16 @@
 //! Whether a unit's images can run on a GPU, by the runtimes' rules.
 
-use super::Image;
+use super::{Image, State};
 use crate::arch::{AmdTarget, Target, amd};
 
 pub fn runs_on(images: &[Image], gpu: &Target) -> bool {
-    let code = images.iter().filter(|image| !image.is_empty);
-    let code: Vec<Target> = code.filter_map(|image| Target::parse(&image.target).ok()).collect();
     if let Some(gpu) = gpu.amd() {
-        let code: Vec<AmdTarget> = code.iter().filter_map(Target::amd).collect();
-        return devices(gpu).iter().all(|device| code.iter().any(|image| amd_runs_on(image, device)));
+        return devices(gpu)
+            .iter()
+            .all(|device| choice(images, device).is_some_and(|image| image.state == State::Code));
     }
+    let code = images.iter().filter(|image| image.state == State::Code);
+    let code: Vec<Target> = code.filter_map(|image| Target::parse(&image.target).ok()).collect();
     // SPIR-V is compiled for whichever Intel device is there.
     let has_spirv = code.iter().any(|image| matches!(image, Target::Sycl(name) if name == "spir64"));
     code.iter().any(|image| gpu.names(image)) || (has_spirv && gpu.is_spir())
@@ -30,11 +31,20 @@ fn devices(gpu: AmdTarget) -> Vec<AmdTarget> {
     devices
 }
 
-fn amd_runs_on(image: &AmdTarget, device: &AmdTarget) -> bool {
-    let fits_chip = image.processor == device.processor
-        || image.processor == amd::PORTABLE
-        || amd::members(&image.processor).any(|member| member == device.processor);
-    fits_chip && image.modes_allow(device)
+/// The image that the runtime loads: the chip's own, else a generic one, else SPIR-V. It does not look
+/// inside first, and does not try another.
+fn choice<'a>(images: &'a [Image], device: &AmdTarget) -> Option<&'a Image> {
+    let rank = |image: &Image| {
+        let target = Target::parse(&image.target).ok()?.amd().filter(|target| target.modes_allow(device))?;
+        let is_generic = amd::members(&target.processor).any(|member| member == device.processor);
+        [target.processor == device.processor, is_generic, target.processor == amd::PORTABLE]
+            .iter()
+            .position(|&fits| fits)
+    };
+    // Between equals the worse counts, since either may be chosen.
+    let ranked =
+        images.iter().filter_map(|image| Some(((rank(image)?, std::cmp::Reverse(image.state)), image)));
+    ranked.min_by_key(|(rank, _)| *rank).map(|(_, image)| image)
 }
 
 #[cfg(test)]
@@ -47,6 +57,10 @@ mod tests {
             ("gfx1100", "gfx1100", true),
             ("gfx1100", "gfx1101", false),
             ("gfx11-generic", "gfx1151", true),
+            ("empty-gfx1100 gfx11-generic", "gfx1100", false),
+            ("empty-gfx1100 gfx11-generic", "gfx1101", true),
+            ("gfx1100 empty-gfx11-generic", "gfx1100", true),
+            ("empty-gfx11-generic amdgcnspirv", "gfx1100", false),
             ("gfx11-generic", "gfx1170", false),
             ("gfx9-generic", "gfx90a", false),
             ("gfx9-generic", "gfx906:sramecc+:xnack-", true),
@@ -65,7 +79,11 @@ mod tests {
             ("spir64_x86_64", "intel_gpu_pvc", false),
             ("spir64_x86_64", "spir64", false),
         ] {
-            let image = |target: &str| Image { target: target.to_owned(), is_empty: false };
+            let image = |name: &str| {
+                let (target, state) =
+                    name.strip_prefix("empty-").map_or((name, State::Code), |target| (target, State::Empty));
+                Image { target: target.to_owned(), state, debug: None }
+            };
             let images: Vec<Image> = held.split(' ').map(image).collect();
             assert_eq!(runs_on(&images, &Target::parse(gpu).unwrap()), wanted, "{held} on {gpu}");
         }

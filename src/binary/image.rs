@@ -1,19 +1,46 @@
-//! One device image: the target in its id, and whether it holds any code.
+//! One device image: its target, whether it holds any code, and its debug info.
 
-use memchr::memmem;
-use object::{Object, ObjectSection};
+use anyhow::{Context, Result, ensure};
 
-use super::Image;
-use crate::arch::{Target, amd, intel};
-
-/// An image larger than this is taken to hold code. An empty one has about 1.4 KB.
-pub const LARGEST_EMPTY: u64 = 16 << 10;
+use super::{Image, State, code_object};
+use crate::arch::{self, AmdTarget, Target, amd, intel};
+use crate::bitcode;
+use crate::settings::DebugInfo;
 
 pub const SPIRV: [u8; 4] = 0x0723_0203_u32.to_le_bytes();
 
-pub fn new(target: String, data: &[u8]) -> (Image, u64) {
-    let size = data.len() as u64;
-    (Image { target, is_empty: size <= LARGEST_EMPTY && is_empty(data) }, size)
+/// An image whose contents are not read.
+pub fn opaque(target: &str, state: State, size: u64) -> (Image, u64) {
+    (Image { target: target.to_owned(), state, debug: None }, size)
+}
+
+/// `target` is what the container calls it, which may be a bare triple.
+pub fn new(mut target: String, data: &[u8]) -> Result<(Image, u64)> {
+    let chip = AmdTarget::parse(&target).ok().filter(|chip| chip.processor != amd::PORTABLE);
+    let (state, debug) = match data {
+        [] => (State::Empty, None),
+        _ if code_object::starts(data) => {
+            let object =
+                code_object::read(data).with_context(|| format!("in the code object for {target}"))?;
+            if let Some(chip) = &chip {
+                ensure!(
+                    code_object::agrees(object.target.as_ref(), chip),
+                    "the code object for {chip} is built for another chip"
+                );
+            } else if let Some(own) = object.target.filter(|_| arch::is_amd_triple(target.as_bytes())) {
+                target = own.to_string();
+            }
+            (if object.is_empty { State::Empty } else { State::Code }, object.debug)
+        }
+        _ if data.starts_with(bitcode::MAGIC) => match bitcode::read(data, usize::MAX).0 {
+            Some(module) => (State::Code, module.debug.or(Some(DebugInfo::None))),
+            None => (State::Unknown, None),
+        },
+        _ if chip.is_some() => (State::Unknown, None),
+        _ if data.starts_with(&SPIRV) && !spirv_defines_anything(data) => (State::Empty, None),
+        _ => (State::Code, None),
+    };
+    Ok((Image { target, state, debug }, data.len() as u64))
 }
 
 /// A name from a file, made safe to print.
@@ -30,8 +57,15 @@ pub fn target_of(id: &[u8]) -> Option<String> {
     let from = |start: &str| id.find(&format!("-{start}")).map(|at| &id[at + 1..]);
     let chip = from("gfx").or(from("sm_")).or(from(amd::PORTABLE));
     let intel_chip = parts.nth(2).filter(|chip| machine == "spir64_gen" && !chip.is_empty());
+    let is_for_amd_runtime = ["hip", "hipv4", "hcc", "openmp", "sycl", "offload"].contains(&kind)
+        && (machine == "amdgcn" || machine.starts_with("amdgpu"))
+        && ["-amd-amdhsa-gfx", "-amd-amdhsa--gfx", "-amd-amdhsa-unknown-gfx"]
+            .iter()
+            .any(|middle| id.contains(middle));
     Some(match (kind, chip, intel_chip) {
         ("host", ..) => return None,
+        // The runtime matches the whole id, so a chip's name in a garbled one counts for nothing.
+        (_, Some(chip), _) if chip.starts_with("gfx") && !is_for_amd_runtime => id.clone(),
         ("sycl", Some(chip), _) => Target::sycl_from_chip(chip).to_string(),
         (_, Some(chip), _) => Target::parse(chip).map_or(chip.to_owned(), |target| target.to_string()),
         (_, None, Some(chip)) => format!("intel_gpu_{}", intel::chip(chip).unwrap_or(chip)),
@@ -39,33 +73,7 @@ pub fn target_of(id: &[u8]) -> Option<String> {
     })
 }
 
-/// The target of an AMD code object that stands alone, as a `.hsaco` file does.
-pub fn code_object_target(file: &object::File) -> Option<String> {
-    const TRIPLE: &[u8] = b"amdgcn-amd-amdhsa--";
-    let object::File::Elf64(elf) = file else {
-        return None;
-    };
-    if elf.elf_header().e_machine.get(elf.endian()) != object::elf::EM_AMDGPU {
-        return None;
-    }
-    let note = file.section_by_name(".note").and_then(|note| note.data().ok()).unwrap_or_default();
-    // The id is a MessagePack string, whose length is in the byte before it.
-    let id = memmem::find(note, TRIPLE).and_then(|at| {
-        let length = note[at.checked_sub(1)?];
-        note.get(at..at + usize::from(if length & 0xe0 == 0xa0 { length & 0x1f } else { length }))
-    });
-    Some(id.and_then(target_of).unwrap_or_else(|| "amdgcn".to_owned()))
-}
-
-fn is_empty(data: &[u8]) -> bool {
-    if data.starts_with(&SPIRV) {
-        // An instruction starts with its length and opcode. These are OpFunction and OpVariable.
-        let defines = |word: &[u8]| matches!(word, [54, 0, 5, 0] | [59, 0, 4 | 5, 0]);
-        return !data.chunks_exact(4).any(defines);
-    }
-    let Ok(file) = object::File::parse(data) else {
-        return data.is_empty();
-    };
-    let has_code = file.section_by_name(".text").is_some_and(|text| text.size() > 0);
-    code_object_target(&file).is_some() && !has_code && file.dynamic_symbols().next().is_none()
+fn spirv_defines_anything(data: &[u8]) -> bool {
+    // An instruction starts with its length and opcode. These are OpFunction and OpVariable.
+    data.chunks_exact(4).any(|word| matches!(word, [54, 0, 5, 0] | [59, 0, 4 | 5, 0]))
 }

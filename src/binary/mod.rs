@@ -1,16 +1,21 @@
 //! Reads the GPU code in built files. Every size in them is checked before it is believed.
 
 mod bundle;
+mod code_object;
 mod container;
 pub mod coverage;
 mod image;
 mod offloading;
+pub mod wheel;
 
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
 
-pub use container::read;
+pub use bundle::Budget;
+pub use container::{is_built_file, read};
+
+use crate::settings::DebugInfo;
 
 /// The most different combinations of targets that one file's units may have.
 const MAX_GROUPS: usize = 4096;
@@ -19,8 +24,30 @@ const MAX_GROUPS: usize = 4096;
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Image {
     pub target: String,
+    pub state: State,
+    /// `None` where its format does not show this.
+    pub debug: Option<DebugInfo>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum State {
+    Code,
     /// It holds no code, as after a link for a target that its objects lack.
-    pub is_empty: bool,
+    Empty,
+    /// Its format is none that splitcc knows for its target, so nothing can be promised.
+    Unknown,
+    /// ROCm's kpack has moved the code to an archive of its own.
+    External,
+}
+
+/// A format that is newer than this splitcc. Unlike any other error, it does not mean damage.
+#[derive(Debug)]
+struct TooNew(String);
+
+impl std::fmt::Display for TooNew {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} is unknown to this splitcc; a newer release may read it", self.0)
+    }
 }
 
 /// The units that have the same images. A unit is one source file's code, or one device link's.
@@ -50,7 +77,8 @@ impl Contents {
             *total = total.saturating_add(size);
             images.push(image);
         }
-        images.sort();
+        // Of two images for one target, the worse stays.
+        images.sort_by(|left, right| (&left.target, right.state).cmp(&(&right.target, left.state)));
         images.dedup_by(|later, first| later.target == first.target);
         let group = self.groups.entry(images).or_default();
         group.units += 1;

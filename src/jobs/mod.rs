@@ -3,7 +3,7 @@
 //! The driver lists its jobs for `-###`. They become a graph, and the graph is run. Whatever is not fully
 //! understood, and any failure but a plain compile error, goes back to the driver.
 
-pub mod checksums;
+mod checksums;
 mod children;
 mod early_host;
 mod graph;

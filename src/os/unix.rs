@@ -151,8 +151,26 @@ pub fn this_program() -> io::Result<PathBuf> {
     if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
 }
 
-/// Lets go of a mapped file's pages. They are read again if they are needed again.
-pub fn release_pages(map: &memmap2::Mmap) {
-    // SAFETY: the map is shared and read-only, so its contents stay what the file has.
-    let _ = unsafe { map.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) };
+/// Lets go of a mapped file's pages as it is read, so that a huge file does not stay resident. They are
+/// read again if they are needed again.
+pub struct PageReleaser<'a> {
+    map: &'a memmap2::Mmap,
+    passed: usize,
+}
+
+impl<'a> PageReleaser<'a> {
+    pub fn new(map: &'a memmap2::Mmap) -> Self {
+        Self { map, passed: 0 }
+    }
+
+    /// Notes that more bytes have been read, and returns the total.
+    pub fn pass(&mut self, bytes: usize) -> usize {
+        const EVERY: usize = 32 << 20;
+        if (self.passed + bytes) / EVERY != self.passed / EVERY {
+            // SAFETY: the map is shared and read-only, so its contents stay what the file has.
+            let _ = unsafe { self.map.unchecked_advise(memmap2::UncheckedAdvice::DontNeed) };
+        }
+        self.passed += bytes;
+        self.passed
+    }
 }

@@ -8,7 +8,8 @@ use anyhow::{Context, Result};
 
 use super::Step;
 use super::entry::{self, Messages};
-use crate::jobs::checksums::{BITCODE, Checksums};
+use crate::bitcode;
+use crate::jobs::checksums::Checksums;
 use crate::jobs::children::Output;
 use crate::jobs::listing::Words;
 
@@ -64,5 +65,5 @@ fn may_hold_bitcode(path: &Path) -> bool {
     let mut start = [0; 4];
     path.is_file()
         && File::open(path).and_then(|mut file| file.read_exact(&mut start)).is_ok()
-        && [BITCODE, b"!<ar"].contains(&&start)
+        && [bitcode::MAGIC, b"!<ar"].contains(&&start)
 }
