@@ -1,14 +1,15 @@
 //! `lint`: walks source trees and prints findings as compilers do.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
 use super::output::{self, BOLD, NOTICE, paint};
-use super::{OK, report, say};
+use super::{report, say};
 use crate::arch::{Target, amd};
 use crate::commands::progress::Progress;
-use crate::lint::{self, Finding, Generic};
+use crate::lint::{self, Generic, Missed, Taken};
 use crate::options::PolicyOptions;
 use crate::text::{self, count, list};
 use crate::{launch, os};
@@ -38,10 +39,9 @@ pub fn run(paths: &[PathBuf], options: &PolicyOptions) -> Result<u8> {
     }
     if generics.is_empty() {
         say(format!(
-            "nothing to lint: {} names no generic target; name one with --arch",
+            "nothing to lint for chips' macros: {} names no generic target; name one with --arch",
             policy.arch.targets.origin
         ));
-        return Ok(OK);
     }
 
     let (mut has_errors, mut has_findings) = (false, false);
@@ -89,16 +89,56 @@ fn check(path: &Path, generics: &[Generic]) -> Result<String> {
         "a source file may be at most {} MiB; list it in .gitignore or .ignore",
         MAX_BYTES >> 20
     );
-    let line = |Finding { line, generic, tested }: &Finding| {
-        format!(
-            "{} {} this test of {} misses {}, which defines no chip's macro; add {} to it, or mark it `// {}`\n",
-            paint(BOLD, format!("{}:{line}:", path.display())),
-            paint(NOTICE, "warning:"),
-            list(tested),
-            generic.name,
-            generic.own,
-            lint::MARK,
-        )
+    let findings = lint::check(text::decode(&bytes).as_bytes(), generics)?;
+    let layout = "this class's members depend on __OPTIMIZE__, which differs between host and device in a split build, \
+                  so the class has two layouts; test a macro of your own, such as NDEBUG";
+    let missed = findings.missed.chunk_by(|left, right| left.line == right.line);
+    let chains = missed.map(|missed| (missed[0].line, describe(missed, true), describe(missed, false)));
+    let layouts = findings.layouts.iter().map(|&line| (line, layout.to_owned(), layout.to_owned()));
+
+    // Findings that differ only in their line numbers are shown once.
+    let mut folded: BTreeMap<String, (String, Vec<usize>)> = BTreeMap::new();
+    for (line, message, kind) in chains.chain(layouts) {
+        folded.entry(kind).or_insert((message, Vec::new())).1.push(line);
+    }
+    let mut folded: Vec<(String, Vec<usize>)> = folded.into_values().collect();
+    folded.sort_by_key(|(_, lines)| lines[0]);
+    let show = |(message, lines): &(String, Vec<usize>)| {
+        let place = paint(BOLD, format!("{}:{}:", path.display(), lines[0]));
+        let others = match &lines[1..] {
+            [] => String::new(),
+            [one] => format!(" (likewise on line {one})"),
+            more => format!(" (likewise on lines {})", list(more)),
+        };
+        format!("{place} {} {message}, or mark it `// {}`{others}\n", paint(NOTICE, "warning:"), lint::MARK)
     };
-    Ok(lint::check(text::decode(&bytes).as_bytes(), generics)?.iter().map(line).collect())
+    Ok(folded.iter().map(show).collect())
+}
+
+/// One message for all the generic targets that miss a chain.
+fn describe(all: &[Missed], with_lines: bool) -> String {
+    let (whole, partial): (Vec<&Missed>, Vec<&Missed>) = all.iter().partition(|missed| missed.covers_family);
+    let mut advice = Vec::new();
+    if !whole.is_empty() {
+        advice.push(format!("add {} to it", list(whole.iter().map(|missed| &missed.generic.own))));
+    }
+    // Code for some of a family may use instructions that the other members lack.
+    for same in partial.chunk_by(|left, right| left.taken == right.taken) {
+        let names = list(same.iter().map(|missed| missed.generic.name));
+        let number = |line: usize| if with_lines { line } else { 0 };
+        advice.push(match same[0].taken {
+            Taken::None => format!("it names only part of the family, and {names} takes none of its branches"),
+            Taken::Line(line) => format!("it names only part of the family, and {names} takes the branch on line {}", number(line)),
+            Taken::PerhapsLine(line) => {
+                format!("it names only part of the family, and {names} takes the branch on line {} or a later one", number(line))
+            }
+        });
+    }
+    advice.extend((!partial.is_empty()).then(|| "check that this is right for every member".to_owned()));
+    format!(
+        "this test of {} misses {}, where no chip's macro is defined; {}",
+        list(all.iter().flat_map(|missed| &missed.tested)),
+        list(all.iter().map(|missed| missed.generic.name)),
+        advice.join("; ")
+    )
 }

@@ -5,7 +5,7 @@ const MAX_DEPTH: usize = 64;
 
 pub struct Condition<'a> {
     tokens: Vec<&'a str>,
-    /// The tokens that may be a target's macro.
+    /// The tokens that are macros of interest.
     target_macros: Vec<&'a str>,
 }
 
@@ -24,7 +24,7 @@ impl<'a> Condition<'a> {
             }
             text = rest;
         }
-        let is_target = |token: &&str| token.starts_with("__gfx") || token.starts_with("__GFX");
+        let is_target = |token: &&str| token.starts_with("__gfx") || token.starts_with("__GFX") || *token == super::OPTIMIZE;
         Self { target_macros: tokens.iter().copied().filter(is_target).collect(), tokens }
     }
 
