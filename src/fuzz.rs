@@ -7,6 +7,7 @@ use std::ffi::OsString;
 use anyhow::{Result, bail};
 
 use crate::arch::amd;
+use crate::argument::response::Quoting;
 use crate::argument::{Role, response};
 use crate::launch::{self, Execution, Request};
 use crate::machine::FakeMachine;
@@ -89,6 +90,8 @@ pub(crate) fn check_fixed_point(scene: &Scene, once: &[OsString], first: Executi
 pub fn response_file(input: &[u8]) {
     let words = response::split(input, true);
     assert_eq!(response::split(&response::join(&words), true), words);
+    let words = Quoting::Windows.split(input);
+    assert_eq!(Quoting::Windows.split(&Quoting::Windows.join(&words)), words);
 }
 
 pub fn policy(input: &[u8]) {
@@ -105,8 +108,34 @@ pub fn built_file(input: &[u8]) {
 pub fn conditionals(input: &[u8]) {
     let generics: Vec<_> = amd::generics().into_iter().map(lint::Generic::new).collect();
     let lines = 1 + input.iter().filter(|byte| matches!(byte, b'\r' | b'\n')).count();
-    for finding in lint::check(input, &generics).into_iter().flatten() {
-        assert!((1..=lines).contains(&finding.line));
+    let findings = lint::check(input, &generics).unwrap_or_default();
+    for line in findings.missed.iter().map(|missed| missed.line).chain(findings.layouts) {
+        assert!((1..=lines).contains(&line));
+    }
+}
+
+pub fn wheel(input: &[u8]) {
+    let _ = binary::wheel::read(input);
+}
+
+/// Bitcode, as the search for checksums and `inspect` read it.
+pub fn bitcode(input: &[u8]) {
+    let bytes = [crate::bitcode::MAGIC, input].concat();
+    let strings = crate::bitcode::read(&bytes, 32).0.unwrap_or_default().strings;
+    assert!(
+        strings.iter().all(|place| place.end <= bytes.len())
+            && strings.is_sorted_by(|left, right| left.end <= right.start)
+    );
+}
+
+/// What other tools write: a driver's list of jobs, and a database's command.
+pub fn command_text(input: &[u8]) {
+    let _ = crate::jobs::listing::read(input);
+    let text = String::from_utf8_lossy(input);
+    if let Ok(words) = crate::commands::database::command::split(&text) {
+        let quoted =
+            words.iter().map(|word| format!("\"{}\" ", word.replace('\\', "\\\\").replace('"', "\\\"")));
+        assert_eq!(crate::commands::database::command::split(&quoted.collect::<String>()).ok(), Some(words));
     }
 }
 
@@ -149,6 +178,10 @@ pub(crate) mod tests {
         "&&",
         "__gfx1200__",
         "__GFX12__",
+        "__OPTIMIZE__",
+        "struct A",
+        "{",
+        "}",
         "0",
         "é",
         ":",
@@ -192,6 +225,9 @@ pub(crate) mod tests {
                 "policy" => policy,
                 "built_file" => built_file,
                 "conditionals" => conditionals,
+                "wheel" => wheel,
+                "bitcode" => bitcode,
+                "command_text" => command_text,
                 other => panic!("no fuzz target is named {other}"),
             };
             for file in folder.path().read_dir().unwrap() {
@@ -216,6 +252,7 @@ pub(crate) mod tests {
         #[test]
         fn any_response_file_can_be_split(bytes in prop::collection::vec(select(&b"a\\\"' \n\r\t#\0\xff\xfe"[..]), 0..24)) {
             response_file(&bytes);
+            command_text(&bytes);
         }
     }
 }

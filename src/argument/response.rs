@@ -46,7 +46,7 @@ impl Quoting {
     }
 
     /// Keeps `""` as an empty word, since only some compilers drop it.
-    fn split(self, bytes: &[u8]) -> Vec<OsString> {
+    pub fn split(self, bytes: &[u8]) -> Vec<OsString> {
         match self {
             Self::Gnu => split(bytes, true),
             Self::Windows => windows::split(&without_byte_order_mark(bytes)),

@@ -52,7 +52,9 @@ pub enum Command {
         options: PolicyOptions,
     },
     /// Show what splitcc does to one command, and why
-    #[command(override_usage = "splitcc explain [--json] [--verify] [OPTIONS] COMPILER ARGS...")]
+    #[command(
+        override_usage = "splitcc explain [--json] [--verify] [OPTIONS] COMPILER ARGS...\n       splitcc explain [--json] [--verify] [OPTIONS] -p BUILD FILE"
+    )]
     Explain {
         /// Print JSON
         #[arg(long)]
@@ -60,6 +62,12 @@ pub enum Command {
         /// Also ask the real compiler (-###), and exit 1 if it disagrees
         #[arg(long)]
         verify: bool,
+        /// Take FILE's command from this build folder or compile_commands.json
+        #[arg(short = 'p', long, value_name = "BUILD", requires = "file")]
+        database: Option<PathBuf>,
+        /// With -p: a source file, or its object
+        #[arg(requires = "database")]
+        file: Option<PathBuf>,
         #[command(flatten)]
         options: Options,
     },
@@ -68,6 +76,9 @@ pub enum Command {
         /// Print JSON
         #[arg(long)]
         json: bool,
+        /// Also exit 1 if the build does not run splitcc, or an override matches no file
+        #[arg(long)]
+        strict: bool,
         #[command(flatten)]
         options: PolicyOptions,
         /// A compile_commands.json, or its folder

@@ -26,10 +26,14 @@ pub fn dispatch(name: &str, words: &[OsString]) -> Result<u8> {
     };
     match subcommand {
         Command::Run { options } => run::run(options, &command),
-        Command::Explain { json, verify, options } => {
-            explain::run(Request::here(options, command), json, verify)
+        Command::Explain { json, verify, options, database, file } => {
+            let (request, notes) = match database.zip(file) {
+                Some((database, file)) => explain::from_database(&database, &file, options.policy)?,
+                None => (Request::here(options, command), Vec::new()),
+            };
+            explain::run(request, notes, json, verify)
         }
-        Command::Audit { json, options, path } => audit::run(&path, options, json),
+        Command::Audit { json, strict, options, path } => audit::run(&path, options, json, strict),
         Command::Inspect { json, require, paths } => inspect::run(&paths, &require, json),
         Command::Lint { arch, policy, paths } => {
             lint::run(&paths, &PolicyOptions { arch, policy, ..PolicyOptions::default() })
@@ -58,8 +62,9 @@ fn split_off_command(name: &str, words: &[OsString]) -> Result<(Vec<OsString>, V
     };
     let (own, rest) = options::split(subcommand, words)?;
     let is_option = |word: &OsString| word != "--" && word.as_encoded_bytes().starts_with(b"-");
-    // An unknown option is left to clap, which prints the help or suggests a spelling.
-    Ok(match !rest.first().is_some_and(is_option) {
+    let has_database = own.iter().any(|word| word.as_encoded_bytes().starts_with(b"--database="));
+    // Any other option is left to clap, which reads -p, prints the help, or suggests a spelling.
+    Ok(match !has_database && !rest.first().is_some_and(is_option) {
         true => (own, rest.to_vec()),
         false => ([&own, rest].concat(), Vec::new()),
     })

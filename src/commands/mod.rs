@@ -3,7 +3,7 @@
 pub mod audit;
 pub mod cache;
 pub mod compile;
-mod database;
+pub mod database;
 pub mod explain;
 pub mod init;
 pub mod inspect;
@@ -13,7 +13,6 @@ mod progress;
 pub mod records;
 pub mod run;
 pub mod setup;
-mod verify;
 
 use std::io::{Write, stderr};
 

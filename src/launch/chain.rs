@@ -33,6 +33,8 @@ pub struct Chain {
     pub variables: Variables,
     /// A cache that the words put in front of a splitcc.
     pub cache_in_front: Option<Cache>,
+    /// The words themselves name a splitcc.
+    pub has_splitcc: bool,
 }
 
 impl Chain {
@@ -75,7 +77,7 @@ impl Chain {
         if is_splitcc(first) && !rest.is_empty() {
             let (options, rest) = Options::read(rest)?;
             self.options.merge(options);
-            self.cache_in_front = self.cache();
+            (self.cache_in_front, self.has_splitcc) = (self.cache(), true);
             return Ok(Some(after_dashes(rest)));
         }
         let length = match self.take_environment(words) {

@@ -33,6 +33,8 @@ pub struct Execution {
     pub missing: Vec<PathBuf>,
     pub command: CommandLine,
     pub method: Method,
+    /// The request's words would reach splitcc by themselves: they name it, or a link to it.
+    pub reaches_splitcc: bool,
     /// The file that runs when the cache is left out.
     program_without_cache: Result<PathBuf, CannotStart>,
     compiler_without_cache: OsString,
@@ -86,6 +88,7 @@ impl Execution {
             plan: rewrite.plan,
             missing: rewrite.missing,
             method: Method::Driver,
+            reaches_splitcc: chain.has_splitcc || route.led_to_splitcc,
             program_without_cache: first_program(before_cache(&launchers), &bare, site),
             compiler_without_cache: bare.word,
             linked_cache: route.cache_program,

@@ -59,6 +59,7 @@ pub fn follow_link(link: &Path, chain: &mut Chain, site: Site) -> Option<Above> 
     let names = [name, name.split('-').next().unwrap_or(name)];
     chain.compiler =
         names.map(|name| folder.join(name)).into_iter().find(|path| locate::is_runnable(path, site))?.into();
+    chain.has_splitcc = true;
     // hipcc builds paths such as `$HIP_CLANG_PATH/../lib`.
     let (stand_in, real) = (bin.to_str()?, folder.to_str()?);
     for arg in chain.args.iter_mut().filter(|arg| arg.to_str().is_some_and(|text| text.contains(stand_in))) {

@@ -14,7 +14,7 @@ pub struct Classes {
 struct Head {
     names: usize,
     /// An odd number shows a list of base classes.
- colons: usize,
+    colons: usize,
 }
 
 impl Classes {

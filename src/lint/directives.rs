@@ -27,7 +27,8 @@ pub struct Directive {
 
 /// Following classes takes time, so it is done only if `finds_classes`.
 pub fn read(source: &[u8], finds_classes: bool) -> impl Iterator<Item = Directive> {
-    let mut scanner = Scanner { source, at: 0, line: 1, marked_line: 0, classes: finds_classes.then(Classes::default) };
+    let mut scanner =
+        Scanner { source, at: 0, line: 1, marked_line: 0, classes: finds_classes.then(Classes::default) };
     std::iter::from_fn(move || {
         while scanner.at < source.len() {
             if let Some(directive) = scanner.logical_line() {
@@ -171,8 +172,8 @@ impl<'a> Scanner<'a> {
             if let Some((_, collected)) = &mut directive {
                 collected.extend(text);
             } else if let Some(classes) = self.classes.as_mut().filter(|_| text != b" ") {
- classes.see(text);
- }
+                classes.see(text);
+            }
         }
         if is_blank && (has_mark || is_marked) {
             self.marked_line = self.line;
@@ -180,7 +181,13 @@ impl<'a> Scanner<'a> {
         is_marked |= has_mark;
         let (line, text) = directive?;
         let (keyword, condition) = interpret(String::from_utf8_lossy(&text).trim_start())?;
-        Some(Directive { keyword, line, condition, is_intended: is_marked, is_in_class: self.classes.as_ref().is_some_and(Classes::is_inside) })
+        Some(Directive {
+            keyword,
+            line,
+            condition,
+            is_intended: is_marked,
+            is_in_class: self.classes.as_ref().is_some_and(Classes::is_inside),
+        })
     }
 }
 

@@ -115,7 +115,11 @@ pub fn check<'a>(source: &[u8], generics: &'a [Generic]) -> Result<Findings<'a>>
     for directive in directives::read(source, mentions_optimize) {
         match directive.keyword {
             Keyword::If => {
-                ensure!(open.len() < MAX_NESTING, "line {}: #if nests more than {MAX_NESTING} deep", directive.line);
+                ensure!(
+                    open.len() < MAX_NESTING,
+                    "line {}: #if nests more than {MAX_NESTING} deep",
+                    directive.line
+                );
                 open.push(Level::inside(open.last(), generics.len()));
             }
             Keyword::Else => {}
@@ -127,7 +131,11 @@ pub fn check<'a>(source: &[u8], generics: &'a [Generic]) -> Result<Findings<'a>>
         let Some(level) = open.last_mut() else { continue };
         let condition = Condition::new(&directive.condition);
         level.for_any.is_covered |= directive.is_intended;
-        if level.for_any.is_open && !level.for_any.is_covered && directive.is_in_class && condition.names(OPTIMIZE) {
+        if level.for_any.is_open
+            && !level.for_any.is_covered
+            && directive.is_in_class
+            && condition.names(OPTIMIZE)
+        {
             findings.layouts.push(directive.line);
         }
         level.for_any.advance(condition.value(&|_| None), directive.line);
@@ -142,22 +150,38 @@ pub fn check<'a>(source: &[u8], generics: &'a [Generic]) -> Result<Findings<'a>>
 
 impl<'a> Level<'a> {
     fn inside(outer: Option<&Self>, generics: usize) -> Self {
-        let chain = |outer: Option<&Chain>| Chain { is_open: outer.is_none_or(|outer| outer.is_live), ..Chain::default() };
+        let chain = |outer: Option<&Chain>| Chain {
+            is_open: outer.is_none_or(|outer| outer.is_live),
+            ..Chain::default()
+        };
         Self {
             for_any: chain(outer.map(|outer| &outer.for_any)),
-            for_generics: (0..generics).map(|index| chain(outer.map(|outer| &outer.for_generics[index]))).collect(),
+            for_generics: (0..generics)
+                .map(|index| chain(outer.map(|outer| &outer.for_generics[index])))
+                .collect(),
         }
     }
 
     fn missed(self, generics: &'a [Generic]) -> impl Iterator<Item = Missed<'a>> {
-        let chains = self.for_generics.into_iter().zip(generics).filter(|(chain, _)| !chain.is_covered && !chain.tested.is_empty());
-        chains.map(|(Chain { first_line, tested, covers_family, taken, .. }, generic)| Missed { line: first_line, generic, tested, covers_family, taken })
+        let chains = self
+            .for_generics
+            .into_iter()
+            .zip(generics)
+            .filter(|(chain, _)| !chain.is_covered && !chain.tested.is_empty());
+        chains.map(|(Chain { first_line, tested, covers_family, taken, .. }, generic)| Missed {
+            line: first_line,
+            generic,
+            tested,
+            covers_family,
+            taken,
+        })
     }
 }
 
 impl<'a> Chain<'a> {
     fn enter_branch(&mut self, generic: &'a Generic, directive: &Directive, condition: &Condition) {
-        self.is_covered |= directive.is_intended || condition.names(&generic.own) || condition.names(&generic.family);
+        self.is_covered |=
+            directive.is_intended || condition.names(&generic.own) || condition.names(&generic.family);
         if !self.is_open {
             self.is_live = false;
             return;
@@ -165,12 +189,15 @@ impl<'a> Chain<'a> {
         let value = |target: &str| condition.value(&|name| generic.defines(target, name));
         let under_generic = value(&generic.own);
         // A test that comes out the same either way is not missed.
-        let is_missed = |member: &&String| condition.names(member) && (under_generic.is_none() || value(member) != under_generic);
+        let is_missed = |member: &&String| {
+            condition.names(member) && (under_generic.is_none() || value(member) != under_generic)
+        };
         let missed: Vec<&str> = generic.members.iter().filter(is_missed).map(String::as_str).collect();
         if self.tested.is_empty() && !missed.is_empty() {
             self.first_line = directive.line;
             // In `A || (B && X)`, the two members are not treated alike.
-            self.covers_family = missed.len() == generic.members.len() && missed.iter().all(|member| value(member) == value(missed[0]));
+            self.covers_family = missed.len() == generic.members.len()
+                && missed.iter().all(|member| value(member) == value(missed[0]));
         }
         let new: Vec<&str> = missed.into_iter().filter(|member| !self.tested.contains(member)).collect();
         self.tested.extend(new);
@@ -195,7 +222,8 @@ mod tests {
     fn found(source: &str) -> Vec<(usize, &'static str)> {
         let generics: Vec<Generic> = amd::generics().into_iter().map(Generic::new).collect();
         check(source.as_bytes(), &generics)
-            .unwrap().missed
+            .unwrap()
+            .missed
             .iter()
             .map(|found| (found.line, found.generic.name))
             .collect()
@@ -247,7 +275,10 @@ mod tests {
     fn optimize_is_reported_only_among_a_classs_members() {
         for (before, wanted) in [
             ("struct A {", true),
-            ("template <class T, int N = 1> class alignas(8) A final : public B<sizeof(T)>, c::D { void f() {}", true),
+            (
+                "template <class T, int N = 1> class alignas(8) A final : public B<sizeof(T)>, c::D { void f() {}",
+                true,
+            ),
             ("void f() { typedef union __attribute__((packed)) { char c = '}';", true),
             ("struct A { void f() {", false),
             ("struct A {};", false),
@@ -261,7 +292,9 @@ mod tests {
             let source = format!("{before}\n#ifndef __OPTIMIZE__\nint a;\n#endif");
             assert_eq!(check(source.as_bytes(), &[]).unwrap().layouts == [2], wanted, "{before}");
         }
-        for source in ["#if 0\nstruct A {\n#if __OPTIMIZE__\n", "struct A {\n#if __OPTIMIZE__ // splitcc: intended\n"] {
+        for source in
+            ["#if 0\nstruct A {\n#if __OPTIMIZE__\n", "struct A {\n#if __OPTIMIZE__ // splitcc: intended\n"]
+        {
             assert_eq!(check(source.as_bytes(), &[]).unwrap().layouts, [0; 0]);
         }
     }

@@ -1,7 +1,5 @@
 //! Picks the profile for a command, and merges the per-file overrides into it.
 
-use std::path::Path;
-
 use super::Context;
 use crate::driver::{Compiler, GCC};
 use crate::invocation::{Invocation, Pass};
@@ -56,7 +54,10 @@ impl Choice {
 
     /// Says whether an override is for all of the command's sources, and notes what was found.
     fn applies(&mut self, sources: &Sourced<SourcePatterns>, view: &Invocation, cx: &Context) -> bool {
-        let matched = view.sources.iter().filter(|source| matches(&sources.value, source.path, cx)).count();
+        let is_matched = |path: &[u8]| {
+            cx.policy.matches(&sources.value, &cx.site.path(os_string(path.to_vec())), cx.site.machine)
+        };
+        let matched = view.sources.iter().filter(|source| is_matched(source.path)).count();
         let is_whole = matched == view.sources.len();
         if matched > 0 {
             if is_whole { &mut self.overrides } else { &mut self.partly_matched }
@@ -123,15 +124,4 @@ fn auto(view: &Invocation, cx: &Context) -> Choice {
         (false, Opt::O0) if offload_compile => pick("debug", "no -O, which means -O0"),
         (false, _) => pick("release", "neither full debug info nor -O0"),
     }
-}
-
-/// Tries the paths as written, then with links resolved, as either may lead through one.
-fn matches(patterns: &SourcePatterns, source: &[u8], cx: &Context) -> bool {
-    let Some(base) = cx.policy.folder() else {
-        return false;
-    };
-    let source = cx.site.folder.join(os_string(source.to_vec()));
-    let any = |source: &Path, base: &Path| patterns.matches(source, base);
-    let resolved = || Some((cx.site.machine.real_path(&source)?, cx.site.machine.real_path(base)?));
-    any(&source, base) || resolved().is_some_and(|(source, base)| any(&source, &base))
 }

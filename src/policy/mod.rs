@@ -15,11 +15,12 @@ use anyhow::{Context, Result, bail};
 
 pub use build::{Build, is_debug_type};
 pub use find::{RUN_FOLDER, load, places};
-pub use pattern::{FlagPatterns, SourcePatterns, relative};
+pub use pattern::{FlagPatterns, SourcePatterns, normalise, relative};
 
 use crate::arch::{self, Target};
 use crate::argument::Arg;
 use crate::driver::Driver;
+use crate::machine::Machine;
 use crate::settings::{DebugInfo, Jobs, Opt};
 use crate::text;
 
@@ -300,6 +301,23 @@ impl Policy {
     /// The program that `[compilers]` gives for a bare name. A path that was typed stands.
     pub fn compiler_path(&self, typed: &OsStr) -> Option<&Sourced<PathBuf>> {
         self.compiler(typed.to_str()?)?.path.as_ref()
+    }
+
+    /// The `sources` of every override, in every profile and in `[arch]`.
+    pub fn override_sources(&self) -> impl Iterator<Item = &Sourced<SourcePatterns>> {
+        let of_profiles =
+            self.profiles.iter().flat_map(|profile| &profile.overrides).map(|entry| &entry.sources);
+        of_profiles.chain(self.arch_overrides.iter().map(|entry| &entry.sources))
+    }
+
+    /// Tries the paths as written, then with links resolved, as either may lead through one.
+    pub fn matches(&self, patterns: &SourcePatterns, source: &Path, machine: &dyn Machine) -> bool {
+        let Some(base) = self.folder() else {
+            return false;
+        };
+        let resolved = || Some((machine.real_path(source)?, machine.real_path(base)?));
+        patterns.matches(source, base)
+            || resolved().is_some_and(|(source, base)| patterns.matches(&source, &base))
     }
 
     /// The folder that the policy's own paths are relative to.

@@ -114,3 +114,61 @@ fn nothing_is_rewritten_while_splitcc_is_disabled() {
     let report = sandbox.run("SPLITCC_DISABLE=1 splitcc audit --json db.json").quiet().json();
     assert_eq!((&report["groups"], &report["untouched"]), (&json!([]), &json!(["a.hip"])));
 }
+
+#[test]
+fn strict_fails_a_build_that_bypasses_splitcc_or_an_override_that_matches_nothing() {
+    let sandbox = Sandbox::new();
+    let audit = |second: &str| {
+        let database = json!([
+            entry(".", "a.hip", "splitcc hipcc -g --offload-arch=gfx90a"),
+            entry(".", "b.hip", second)
+        ]);
+        let report = sandbox
+            .write("compile_commands.json", database.to_string())
+            .run("splitcc audit --json .")
+            .quiet()
+            .json();
+        (sandbox.run("splitcc audit --strict .").outcome().status.code().unwrap(), report)
+    };
+    let (status, report) = audit("hipcc -g --offload-arch=gfx90a");
+    assert_eq!((status, &report["runs_splitcc"], &report["bypassed"]), (1, &json!(false), &json!(["b.hip"])));
+    sandbox.link("links/hipcc", crate::support::SPLITCC);
+    assert_eq!(audit("links/hipcc -g --offload-arch=gfx90a").0, 0);
+
+    sandbox.write(
+        "splitcc.toml",
+        "[[arch.overrides]]\nsources = 'b.hip'\n[[profiles.release.overrides]]\nsources = 'b.hpp'",
+    );
+    let (status, report) = audit("links/hipcc -g --offload-arch=gfx90a");
+    assert_eq!(
+        (status, &report["unmatched_overrides"]),
+        (1, &json!([format!("{}:4", sandbox.path("splitcc.toml").display())]))
+    );
+}
+
+#[test]
+fn explain_takes_one_files_command_from_a_database() {
+    let sandbox = Sandbox::new();
+    let database = json!([
+        entry(".", "../x/a.hip", "hipcc -g -I/o'b -DC='c' -fgpu-rdc -o x.o"),
+        entry(".", "../y/a.hip", "hipcc -O3")
+    ]);
+    sandbox.write("b/compile_commands.json", database.to_string()).write("x/a.hip", "");
+    for words in [
+        "--json -p b x/a.hip",
+        "-p b b/x.o --json",
+        "--json --database=b/compile_commands.json ./x/../x/a.hip",
+    ] {
+        let json = sandbox.run(&format!("splitcc explain {words}")).quiet().json();
+        assert_eq!(
+            (&json["profile"], &json["command"][1], &json["command"][2]),
+            (&json!("debug"), &json!("-I/o'b"), &json!("-DC='c'"))
+        );
+        assert_matches(
+            &json["notes"].to_string(),
+            "does not run this command through splitcc.*the link's level is the device's final one",
+        );
+    }
+    sandbox.run("splitcc explain -p b a.hip").refused("may be .*x/a.hip or .*y/a.hip");
+    sandbox.run("splitcc explain -p b a.hpp").refused("no entry is for a.hpp");
+}

@@ -88,3 +88,21 @@ fn verify_does_not_pass_without_evidence() {
         "no host job.*no device job",
     );
 }
+
+#[test]
+fn it_names_host_flags_that_break_device_code_and_unknown_wrappers() {
+    let sandbox = Sandbox::new();
+    let notes = |line: &str| {
+        sandbox.run(&format!("splitcc explain --json {line}")).quiet().json()["notes"].to_string()
+    };
+    assert_matches(&notes(&format!("{COMPILE} -fsanitize=address")), "does not work on gfx1100.*host_only");
+    assert_matches(&notes(&format!("{COMPILE} -fcf-protection")), "-fcf-protection is for CPUs.*host_only");
+    assert_matches(&notes(&format!("{COMPILE} -G -DA")), "nvcc's flag.*device-debug");
+    assert_matches(&notes("my-mpicxx -g -O2 -c a.cpp"), r"\[compilers\]");
+    for harmless in [
+        "--offload-arch=gfx90a:xnack+ -fsanitize=address",
+        "--offload-arch=gfx1100 -Xarch_host -fcf-protection",
+    ] {
+        assert_eq!(notes(&format!("clang++ {harmless} -c k.hip")), "[]");
+    }
+}

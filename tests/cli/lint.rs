@@ -53,3 +53,22 @@ fn deep_nesting_is_refused_or_read_without_a_crash() {
     let condition = format!("#if {}__gfx1200__{}\n#endif", "!(".repeat(20_000), ")".repeat(20_000));
     sandbox.write("a.h", condition).run("splitcc lint a.h").exits(1);
 }
+
+#[test]
+fn part_of_a_family_is_not_widened_and_repeats_are_folded() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.h", "#if __gfx906__ || __gfx1030__\n#else\n#endif\n".repeat(3));
+    let said = sandbox.run("splitcc lint a.h").exits(1).stdout;
+    assert_matches(
+        &said,
+        r"^a.h:1: [^\n]*gfx9-generic, gfx10-3-generic takes the branch on line 2[^\n]*lines 4, 7\)\n$",
+    );
+    assert!(!said.contains("add "), "{said}");
+}
+
+#[test]
+fn a_layout_that_depends_on_the_level_is_reported_for_any_target() {
+    let sandbox = Sandbox::new();
+    sandbox.write("a.h", "struct A {\n#ifndef __OPTIMIZE__\n  int checks;\n#endif\n};\n");
+    assert_matches(&sandbox.run("splitcc lint --arch gfx942 a.h").exits(1).stdout, "^a.h:2: .*two layouts");
+}

@@ -12,6 +12,7 @@ mod inspect;
 mod launch;
 mod lint;
 mod policy;
+mod run;
 mod setup;
 mod targets;
 mod transparency;

@@ -2,6 +2,9 @@
 
 use std::io::Write;
 
+/// The least that passes for device code of any chip: bitcode with an empty module.
+pub const CODE: &[u8] = b"BC\xc0\xde\x21\x0c\0\0\x01\0\0\0\0\0\0\0";
+
 pub fn plain(targets: &[&str], image: &[u8]) -> Vec<u8> {
     let ids: Vec<String> =
         targets.iter().map(|target| format!("hipv4-amdgcn-amd-amdhsa--{target}")).collect();

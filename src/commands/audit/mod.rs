@@ -14,7 +14,7 @@ use crate::machine::ThisMachine;
 use crate::options::PolicyOptions;
 use report::Report;
 
-pub fn run(path: &Path, options: PolicyOptions, as_json: bool) -> Result<u8> {
+pub fn run(path: &Path, options: PolicyOptions, as_json: bool, is_strict: bool) -> Result<u8> {
     let database = Database::read(path, options)?;
     let mut resolver = Resolver::new(&ThisMachine);
     let mut report = Report::default();
@@ -22,7 +22,13 @@ pub fn run(path: &Path, options: PolicyOptions, as_json: bool) -> Result<u8> {
     for (index, entry) in database.entries.iter().enumerate() {
         progress.show(|| format!("{index} of {} commands", database.entries.len()));
         match database.request(entry).and_then(|request| resolver.resolve(request)) {
-            Ok(execution) => report.add(&entry.file, &execution),
+            Ok(execution) => {
+                report.add(&entry.file, &execution);
+                execution
+                    .policy
+                    .iter()
+                    .for_each(|policy| report.match_overrides(policy, &database.source(entry)));
+            }
             Err(error) => report.add_error(&entry.file, format!("{error:#}")),
         }
     }
@@ -37,5 +43,5 @@ pub fn run(path: &Path, options: PolicyOptions, as_json: bool) -> Result<u8> {
         let files = output::some_of(files, files.len());
         super::report(&anyhow!("{}: for {files}: {message}", database.path.display()));
     }
-    Ok(report.status())
+    Ok(report.status(is_strict))
 }

@@ -12,7 +12,9 @@ use crate::arch::Target;
 use crate::commands::output::{BOLD, DIM, GOOD, NOTICE, PLAIN, Table, paint, some_of, target_list};
 use crate::invocation::Offload;
 use crate::launch::Execution;
+use crate::machine::ThisMachine;
 use crate::plan::{Outline, Warning};
+use crate::policy::Policy;
 use crate::settings::Settings;
 use crate::text::count;
 
@@ -35,12 +37,21 @@ pub struct Report<'a> {
     /// Files with a response file that does not exist, so that some flags could not be seen.
     incomplete: Vec<&'a str>,
     errors: Files<'a, String>,
+    /// How many of the commands that the policy concerns go through splitcc.
+    reached: usize,
+    /// Files whose commands splitcc would change, and that do not go through it.
+    bypassed: Vec<&'a str>,
+    /// Whether each override has matched a file, by its place in the policy.
+    overrides: BTreeMap<String, bool>,
 }
 
 /// The JSON report. Its keys are stable.
 #[derive(Serialize)]
 pub struct Json<'a> {
     entries: usize,
+    runs_splitcc: bool,
+    bypassed: &'a [&'a str],
+    unmatched_overrides: Vec<&'a str>,
     groups: Vec<WithFiles<'a, &'a Group>>,
     untouched: &'a [&'a str],
     odd_targets: Vec<OddTargets<'a>>,
@@ -78,6 +89,8 @@ impl<'a> Report<'a> {
         let Some(plan) = execution.plan.as_ref().filter(|plan| plan.after.generates.is_some()) else {
             return self.untouched.push(file);
         };
+        self.reached += usize::from(execution.reaches_splitcc);
+        self.bypassed.extend((!execution.reaches_splitcc && plan.is_edited()).then_some(file));
         let (mut before, mut after) = (plan.before.outline(), plan.after.outline());
         before.targets.sort();
         after.targets.sort();
@@ -98,8 +111,46 @@ impl<'a> Report<'a> {
         &self.errors
     }
 
-    pub fn status(&self) -> u8 {
-        crate::commands::status(!self.errors.is_empty(), !self.warnings.is_empty())
+    pub fn match_overrides(&mut self, policy: &Policy, source: &Path) {
+        for sources in policy.override_sources() {
+            let has_matched = self.overrides.entry(sources.origin.to_string()).or_default();
+            *has_matched = *has_matched || policy.matches(&sources.value, source, &ThisMachine);
+        }
+    }
+
+    fn unmatched_overrides(&self) -> Vec<&str> {
+        self.overrides
+            .iter()
+            .filter(|(_, has_matched)| !**has_matched)
+            .map(|(place, _)| place.as_str())
+            .collect()
+    }
+
+    fn runs_splitcc(&self) -> bool {
+        self.reached > 0 && self.bypassed.is_empty()
+    }
+
+    pub fn status(&self, is_strict: bool) -> u8 {
+        let is_untrue = !self.runs_splitcc() || !self.unmatched_overrides().is_empty();
+        crate::commands::status(
+            !self.errors.is_empty(),
+            !self.warnings.is_empty() || (is_strict && is_untrue),
+        )
+    }
+
+    fn reach_text(&self) -> String {
+        let fix = "load splitcc.cmake, or configure under `splitcc run`";
+        match (self.reached, &self.bypassed[..]) {
+            (0, _) => paint(
+                NOTICE,
+                format!("This build does not run splitcc, so what follows is what it would do; {fix}."),
+            ),
+            (_, []) => "This build runs splitcc.".to_owned(),
+            (_, files) => paint(
+                NOTICE,
+                format!("This build does not run splitcc for {}; {fix}.", some_of(files, files.len())),
+            ),
+        }
     }
 
     fn largest_first(&self) -> Vec<(&Group, &Vec<&'a str>)> {
@@ -136,6 +187,9 @@ impl<'a> Report<'a> {
             self.errors.iter().map(|(message, files)| WithFiles { about: Message { message }, files });
         Json {
             entries: self.entries,
+            runs_splitcc: self.runs_splitcc(),
+            bypassed: &self.bypassed,
+            unmatched_overrides: self.unmatched_overrides(),
             groups: self
                 .largest_first()
                 .into_iter()
@@ -150,7 +204,8 @@ impl<'a> Report<'a> {
     }
 
     pub fn to_text(&self, database: &Path) -> Result<String> {
-        let mut text = format!("{} in {}\n", count(self.entries, "command"), database.display());
+        let mut text =
+            format!("{} in {}\n{}\n", count(self.entries, "command"), database.display(), self.reach_text());
         for (group, files) in self.largest_first() {
             let Group { profile, offload, before, after } = group;
             let language = offload.map_or("host-only".to_owned(), |offload| offload.to_string());
@@ -190,6 +245,14 @@ impl<'a> Report<'a> {
         }
         for OddTargets { file, targets, usual } in odd {
             writeln!(text, "  {file}: {} (most have {})", target_list(targets), target_list(usual))?;
+        }
+        for place in self.unmatched_overrides() {
+            let causes = "look for a typo; a header, or a file of a unity build, is never compiled by itself";
+            writeln!(
+                text,
+                "\n{} {causes}",
+                paint(NOTICE, format!("{place}: this override matches no file;"))
+            )?;
         }
         for (warning, files) in &self.warnings {
             writeln!(text, "\n{}\n  in {}", paint(NOTICE, warning), some_of(files, files.len()))?;

@@ -1,17 +1,21 @@
 //! Reads a compilation database.
 
-use std::ffi::OsString;
+pub mod command;
+mod launchers;
+
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::Deserialize;
 
 use crate::launch::Request;
 use crate::options::PolicyOptions;
 use crate::policy::build::{self, MODULE_FOLDER, MODULE_OPTIONS};
 use crate::variables::Variables;
-use crate::{os, text};
+use crate::{os, policy, text};
+
+use launchers::BuildFiles;
 
 const FILE_NAME: &str = "compile_commands.json";
 const MAX_BYTES: usize = 2 << 30;
@@ -21,17 +25,20 @@ const MAX_BYTES: usize = 2 << 30;
 pub struct Entry {
     pub directory: PathBuf,
     pub file: String,
+    output: Option<String>,
     command: Option<String>,
     arguments: Option<Vec<String>>,
 }
 
 impl Entry {
-    fn words(&self) -> Result<Vec<OsString>> {
+    /// CMake hands its commands to a shell, with any quotes that the user put in the flags.
+    fn words(&self, is_cmakes: bool) -> Result<Vec<String>> {
         let words = match (&self.arguments, &self.command) {
             (Some(words), _) => words.clone(),
-            (None, Some(line)) => {
-                shell_words::split(line).map_err(|_| anyhow!("`command` has a quote that is never closed"))?
-            }
+            (None, Some(line)) => match is_cmakes.then(|| shell_words::split(line)) {
+                Some(Ok(words)) => words,
+                _ => command::split(line)?,
+            },
             (None, None) => Vec::new(),
         };
         ensure!(!words.is_empty(), "the entry needs a `command` or `arguments`");
@@ -39,7 +46,7 @@ impl Entry {
             !words[0].contains('\u{a0}'),
             "the command has a no-break space, which separates no words; use a plain space"
         );
-        Ok(words.into_iter().map(Into::into).collect())
+        Ok(words)
     }
 }
 
@@ -51,6 +58,8 @@ pub struct Database {
     /// They outrank an entry's own.
     options: PolicyOptions,
     variables: Variables,
+    build_files: Option<BuildFiles>,
+    has_module: bool,
 }
 
 impl Database {
@@ -68,19 +77,72 @@ impl Database {
         given.policy = policy.map(|path| os::working_folder().join(path));
         given.source_dir = given.source_dir.map(|path| os::working_folder().join(path));
 
-        // CMake leaves launchers out of the database, so the module's options come from its own folder.
-        if folder.join(MODULE_FOLDER).join(MODULE_OPTIONS).exists() {
-            given.cmake_dir = Some(build::encode_folder(&folder));
+        let has_module = folder.join(MODULE_FOLDER).join(MODULE_OPTIONS).exists();
+        Ok(Self {
+            has_module,
+            build_files: BuildFiles::read(&folder),
+            path,
+            folder,
+            entries,
+            options: given,
+            variables,
+        })
+    }
+
+    pub fn source(&self, entry: &Entry) -> PathBuf {
+        self.folder.join(&entry.directory).join(&entry.file)
+    }
+
+    /// The entries for a source or an object: by its path from here, or else by the end of its path.
+    pub fn entries_for(&self, file: &Path) -> Result<Vec<&Entry>> {
+        let paths = |entry: &Entry| {
+            let object =
+                || Some(entry.words(false).ok()?.windows(2).rfind(|pair| pair[0] == "-o")?[1].clone());
+            let object = entry
+                .output
+                .clone()
+                .or_else(object)
+                .map(|name| self.folder.join(&entry.directory).join(name));
+            [self.source(entry)].into_iter().chain(object)
+        };
+        let matching = |test: &dyn Fn(&Path) -> bool| -> Vec<&Entry> {
+            self.entries
+                .iter()
+                .filter(|entry| paths(entry).any(|path| path.file_name() == file.file_name() && test(&path)))
+                .collect()
+        };
+        let real = |path: &Path| {
+            path.canonicalize().unwrap_or_else(|_| policy::normalise(&os::working_folder().join(path)))
+        };
+        let mut found = matching(&|path| real(path) == real(file));
+        if found.is_empty() && !file.exists() {
+            found = matching(&|path| path.ends_with(file));
         }
-        Ok(Self { path, folder, entries, options: given, variables })
+        let (name, database) = (file.display(), self.path.display());
+        let first = found.first().with_context(|| {
+            format!("{database}: no entry is for {name}; a header, or a file of a unity build, has none of its own")
+        })?;
+        match found.iter().find(|entry| self.source(entry) != self.source(first)) {
+            Some(other) => {
+                bail!("{database}: {name} may be {} or {}; give more of its path", first.file, other.file)
+            }
+            None => Ok(found),
+        }
     }
 
     /// The entry's command, as splitcc would get it in the build.
     pub fn request(&self, entry: &Entry) -> Result<Request> {
         let folder = self.folder.join(&entry.directory);
+        let words = entry.words(self.build_files.is_some())?;
+        let launcher = self.build_files.as_ref().and_then(|files| files.launcher(&folder, &words));
+        let mut options = self.options.clone();
+        // Where the build files do not say, the module's own folder shows what it would pass.
+        if launcher.is_none() && self.has_module {
+            options.cmake_dir = Some(build::encode_folder(&self.folder));
+        }
         Ok(Request {
-            overriding_options: self.options.clone(),
-            words: entry.words()?,
+            overriding_options: options,
+            words: launcher.into_iter().flatten().chain(words).map(Into::into).collect(),
             folder: folder.canonicalize().unwrap_or(folder),
             variables: self.variables.clone(),
             ..Request::default()

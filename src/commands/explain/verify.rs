@@ -3,14 +3,14 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::output::{BAD, GOOD, paint};
 use crate::arch::Target;
 use crate::argument::Job;
+use crate::commands::output::{BAD, GOOD, paint};
 use crate::invocation::Offload;
 use crate::invocation::listing::{self, DriverJob, Stage};
-use crate::launch::{CannotStart, Execution};
-use crate::plan::Summary;
+use crate::launch::{CannotStart, CommandLine, Execution};
 use crate::plan::apply::Piece;
+use crate::plan::{Action, Summary};
 use crate::settings::Opt;
 use crate::text::{count, list};
 
@@ -19,6 +19,8 @@ pub struct Verdict {
     /// How many of the compiler's jobs were compared.
     pub jobs: usize,
     pub disagreements: Vec<String>,
+    /// Where to look for the reason, if they disagree.
+    cause: Option<&'static str>,
 }
 
 impl Verdict {
@@ -30,40 +32,60 @@ impl Verdict {
             }
             (false, _) => {
                 let lines: String = self.disagreements.iter().map(|line| format!("  {line}\n")).collect();
-                let hint = "Look for flags in the environment or in the compiler's configuration file.";
-                format!("{}\n{lines}{hint}\n", paint(BAD, "the compiler disagrees:"))
+                format!(
+                    "{}\n{lines}{}\n",
+                    paint(BAD, "the compiler disagrees:"),
+                    self.cause.unwrap_or_default()
+                )
             }
         }
     }
 }
 
 pub fn verify(execution: &Execution) -> Result<Verdict> {
-    let Some(intended) =
-        execution.plan.as_ref().map(|plan| &plan.after).filter(|after| after.generates.is_some())
-    else {
-        return Ok(Verdict { jobs: 0, disagreements: Vec::new() });
+    let Some(plan) = execution.plan.as_ref().filter(|plan| plan.after.generates.is_some()) else {
+        return Ok(Verdict { jobs: 0, disagreements: Vec::new(), cause: None });
     };
-    let mut command = execution.without_cache();
+    let command = execution.without_cache();
+    let (jobs, refusals) = list_jobs(command.clone())?;
+    if refusals.is_empty() {
+        let disagreements = compare(&plan.after, &jobs);
+        let cause = "Look for flags in the environment or in the compiler's configuration file.";
+        return Ok(Verdict {
+            jobs: jobs.len(),
+            cause: (!disagreements.is_empty()).then_some(cause),
+            disagreements,
+        });
+    }
+    let typed =
+        plan.steps.iter().filter(|step| step.action() != Some(Action::Add)).flat_map(|step| step.arg.texts());
+    let mut alone = command;
+    alone.args = typed.map(|word| Piece::Word(word.to_owned())).collect();
+    let refusals_alone = list_jobs(alone)?.1;
+    let cause = match refusals.iter().all(|refusal| refusals_alone.contains(refusal)) {
+        true => {
+            "It refuses the command without splitcc too, so the cause is in the command or the installation."
+        }
+        false => {
+            "It does not say this without splitcc, so the cause is one of the changes above: check the policy's flags and targets."
+        }
+    };
+    Ok(Verdict { jobs: jobs.len(), disagreements: refusals, cause: Some(cause) })
+}
+
+/// The compiler's jobs for a command, and its reasons if it refuses it.
+fn list_jobs(mut command: CommandLine) -> Result<(Vec<DriverJob>, Vec<String>)> {
     command.args.insert(0, Piece::Word("-###".into()));
     let program = command.program()?;
     let output = command.child()?.output().map_err(|cause| CannotStart::refused(program, &cause))?;
-
-    let listing = String::from_utf8_lossy(&output.stderr);
-    let errors = listing.lines().filter(|line| !line.starts_with(' ') && line.contains("error:"));
-    let mut disagreements: Vec<String> =
-        errors.map(|line| format!("it refuses the command: {line}")).collect();
-    if disagreements.is_empty() && !output.status.success() {
-        disagreements.push(format!(
-            "it failed ({}): {}",
-            output.status,
-            listing.lines().last().unwrap_or_default()
-        ));
+    let text = String::from_utf8_lossy(&output.stderr);
+    let messages = || text.lines().filter(|line| !line.starts_with(' ') && !line.is_empty());
+    let errors = messages().filter(|line| line.contains("error:") || line.contains("error #"));
+    let mut refusals: Vec<String> = errors.map(|line| format!("it refuses the command: {line}")).collect();
+    if refusals.is_empty() && !output.status.success() {
+        refusals.push(format!("it failed ({}): {}", output.status, list(messages().take(5))));
     }
-    let jobs = listing::read(&listing);
-    if disagreements.is_empty() {
-        disagreements = compare(intended, &jobs);
-    }
-    Ok(Verdict { jobs: jobs.len(), disagreements })
+    Ok((listing::read(&text), refusals))
 }
 
 fn compare(intended: &Summary, jobs: &[DriverJob]) -> Vec<String> {

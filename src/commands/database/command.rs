@@ -1,0 +1,50 @@
+//! Splits a compilation database's `command` into words.
+
+use anyhow::{Result, bail};
+
+/// In the database's own format, only `"` and `\` are special: `-I/home/o'brien` is one word as it stands.
+/// But Meson and Bear write shell words, as in `'-DA=a b'`, so a word that starts with `'` is read as one.
+pub fn split(command: &str) -> Result<Vec<String>> {
+    let mut words = Vec::new();
+    let mut characters = command.chars().peekable();
+    while let Some(&first) = characters.peek() {
+        if characters.next_if(char::is_ascii_whitespace).is_some() {
+            continue;
+        }
+        let (mut word, mut quote) = (String::new(), None);
+        while let Some(character) = characters.next_if(|next| quote.is_some() || !next.is_ascii_whitespace())
+        {
+            match (character, quote) {
+                _ if quote == Some(character) => quote = None,
+                ('\\', None | Some('"')) => word.push(characters.next().unwrap_or(character)),
+                ('"', None) => quote = Some(character),
+                ('\'', None) if first == '\'' => quote = Some(character),
+                _ => word.push(character),
+            }
+        }
+        if quote.is_some() {
+            bail!("`command` has a quote that is never closed");
+        }
+        words.push(word);
+    }
+    Ok(words)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_format_and_what_tools_write() {
+        for (command, wanted) in [
+            (r"cc -I/o'b -c /o'b/a.c #x $y", &["cc", "-I/o'b", "-c", "/o'b/a.c", "#x", "$y"][..]),
+            (
+                r#"cc -DC='x' -DA=\"b\" "-I/a b" -DE="\"\\\$\"" """#,
+                &["cc", "-DC='x'", "-DA=\"b\"", "-I/a b", "-DE=\"\\$\"", ""],
+            ),
+            (r#"cc '-DA="a b"' '-DC='"'"'x'"'"'' '-DS=\n'"#, &["cc", "-DA=\"a b\"", "-DC='x'", r"-DS=\n"]),
+        ] {
+            assert_eq!(split(command).unwrap(), wanted);
+        }
+    }
+}
