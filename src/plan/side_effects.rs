@@ -49,22 +49,25 @@ pub fn keep_fast_math(draft: &mut Draft, stays_fast: impl Fn(Pass) -> bool, cx: 
         |arg: &Arg| arg.role == Role::Level(LevelFlag { opt: Opt::Ofast, has_other_effects: false });
     let targets = view.targets().unwrap_or_default();
     let mut fast = passes(&view);
-    if draft.args().any(|arg| matches!((&arg.applies_to, arg.role), (AppliesTo::Target(_), Role::Level(_))))
-        && view.has_device()
-    {
+    let has_own_level = |target| {
+        view.level_flags(Pass::Target(target)).any(|arg| matches!(arg.applies_to, AppliesTo::Target(_)))
+    };
+    let compiles_each_target = view.has_device() && !view.sources.is_empty() && !view.follows_host();
+    if compiles_each_target && targets.iter().any(has_own_level) {
         fast.retain(|pass| matches!(pass, Pass::Host));
         fast.extend(targets.iter().map(Pass::Target));
     }
     fast.retain(|&pass| view.level_flags(pass).next_back().is_some_and(is_fast));
+    // A later -fno-fast-math undoes all of -ffast-math, as it did all of -Ofast.
     let is_undone =
         draft.args().rev().take_while(|arg| !is_fast(arg)).any(|arg| arg.words[0].text == "-fno-fast-math");
-    if is_undone || fast.iter().all(|&pass| stays_fast(pass)) {
+    if fast.iter().all(|&pass| stays_fast(pass)) {
         return;
     }
     let mut words = Vec::new();
     for &pass in &fast {
         let mut flags = vec!["-ffast-math"];
-        if !matches!(pass, Pass::Host) && !view.sources.is_empty() {
+        if !matches!(pass, Pass::Host) && !view.sources.is_empty() && !is_undone {
             let limits_complex_range = cx.installed.llvm(view.compiler).is_some_and(|version| version >= 19);
             flags = FAST_ON_DEVICE
                 .into_iter()

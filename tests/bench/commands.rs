@@ -14,7 +14,7 @@ pub fn audit(sandbox: &Sandbox, limits: &mut Limits) {
     let mut commands = [10_000, 100_000].map(|size| {
         let entry = |index: usize| {
             let (file, language) = (format!("/src/f{index}.cpp"), ["-x hip --offload-arch=gfx906", ""][index % 2]);
-            json!({ "directory": format!("d{}", index / 50), "file": file, "command": format!("clang++{flags} -g -O2 {language} -o f{index}.o -c {file}") })
+            json!({ "directory": format!("d{}", index / 50), "file": file, "command": format!("clang++{flags} -g -O0 {language} -o f{index}.o -c {file}") })
         };
         sandbox.write(&format!("{size}.json"), json!((0..size).map(entry).collect::<Vec<_>>()).to_string());
         sandbox.run(&format!("plain/splitcc audit {size}.json"))

@@ -1,6 +1,6 @@
 //! What splitcc adds in front of a compiler that does nothing.
 
-use crate::support::{Run, Sandbox};
+use crate::support::{Run, Sandbox, tools};
 use crate::{Limits, build, peak_memory, race};
 
 const POLICY: &str = r#"# A project's policy.
@@ -28,7 +28,7 @@ pub fn added_time(sandbox: &Sandbox, limits: &mut Limits) {
     let many: Vec<String> =
         (0..12).map(|index| format!("-DFEATURE_{index}=1 -I/src/project/module{index}/include")).collect();
     let command = format!(
-        "{} {} -isystem /opt/rocm/include -g -O2 -std=gnu++17 -fPIC -Wall -Wextra -Werror -Wno-unused -pthread -fno-rtti \
+        "{} {} -isystem /opt/rocm/include -g -O0 -std=gnu++17 -fPIC -Wall -Wextra -Werror -Wno-unused -pthread -fno-rtti \
          --offload-arch=gfx906 -fgpu-rdc -MD -MT k.o -MF k.o.d -o k.o -x hip -c src/k.cpp",
         prepare(sandbox),
         many.join(" ")
@@ -54,12 +54,47 @@ pub fn added_time(sandbox: &Sandbox, limits: &mut Limits) {
     println!("  peak MB: {:.1}", peak_memory(sandbox, &format!("plain/splitcc {command}")));
 }
 
+/// What `splitcc run` adds to each compile. One `run` provides the variables, and the compiles then take turns
+/// with and without them.
+pub fn under_run(sandbox: &Sandbox, limits: &mut Limits) {
+    let nothing = prepare(sandbox);
+    // Each hipcc runs a clang that does nothing, so that the difference is not lost in a compile's noise.
+    for name in ["bin/clang++", "llvm/bin/clang++", "llvm/bin/clang++-15"] {
+        sandbox.link(name, &nothing);
+    }
+    sandbox.write("tally", "");
+    let start = format!("HIP_CLANG_PATH={}/llvm/bin", sandbox.root.display());
+    let listing = sandbox.run(&format!("{start} plain/splitcc run -- env -0")).ok();
+    let variables = listing.words().into_iter().filter_map(|pair| pair.split_once('='));
+    for (name, tool) in [
+        ("clang++ on PATH", None),
+        ("hipcc 7 by its path", Some("hipcc7")),
+        ("hipcc 5 by its path", Some("hipcc5")),
+    ] {
+        if !tool.is_none_or(tools::is_installed) {
+            println!("  skipped {name}: it is not installed");
+            continue;
+        }
+        let line = format!(
+            "{start} env {} -g --offload-arch=gfx906 -c k.hip",
+            tool.map_or("clang++".to_owned(), tools::path)
+        );
+        let mut commands = [sandbox.run(&line), sandbox.run(&line)];
+        commands[1].envs(variables.clone()).env("SPLITCC_RUN_TALLY", sandbox.path("tally"));
+        commands.iter_mut().for_each(|command| _ = command.stderr(std::process::Stdio::null()));
+        let seen = sandbox.bytes("tally").len();
+        let times = race(&mut commands, 200);
+        assert_eq!(sandbox.bytes("tally").len(), seen + 200);
+        limits.at_most(&format!("ms added to {name}"), times[1] - times[0], 5.0);
+    }
+}
+
 pub fn scaling(sandbox: &Sandbox, limits: &mut Limits) {
     let compiler = prepare(sandbox);
     let sizes = [100, 1_000, 10_000, 100_000];
     let mut commands = sizes.map(|size| {
         let words: String = (4..size).map(|index| format!("-DNAME_{index}=1\n")).collect();
-        sandbox.write(&format!("{size}.rsp"), format!("-g -O3 --offload-arch=gfx906 -c\n{words}"));
+        sandbox.write(&format!("{size}.rsp"), format!("-g -O0 --offload-arch=gfx906 -c\n{words}"));
         sandbox.run(&format!("plain/splitcc {compiler} @{size}.rsp k.hip"))
     });
     let times = race(&mut commands, 100);

@@ -8,6 +8,7 @@ mod support;
 mod commands;
 mod gains;
 mod overhead;
+mod rebuilds;
 
 use std::process::{Command, ExitCode, Stdio};
 use std::time::Instant;
@@ -62,7 +63,9 @@ pub fn peak_memory(sandbox: &Sandbox, line: &str) -> f64 {
 
 fn main() -> ExitCode {
     type Section = fn(&Sandbox, &mut Limits);
-    let sections: [(&str, Section); 6] = [
+    let sections: [(&str, Section); 8] = [
+        ("rebuilds", rebuilds::run),
+        ("run", overhead::under_run),
         ("overhead", overhead::added_time),
         ("scaling", overhead::scaling),
         ("gains", gains::run),

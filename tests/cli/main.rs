@@ -10,6 +10,7 @@ mod chain;
 mod explain;
 mod inspect;
 mod launch;
+mod layers;
 mod lint;
 mod policy;
 mod run;

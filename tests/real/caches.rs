@@ -19,10 +19,10 @@ pub fn assert_host(sandbox: &Sandbox, file: &str, wanted: &str) {
     assert!(sandbox.read(file).contains(&format!("host is {wanted}")), "the host in {file} is not {wanted}");
 }
 
-const ARGS: &str = "-g -O2 --offload-arch=gfx1030 -MD -MF k.d -x hip -c k.cpp -o k.o";
+const ARGS: &str = "-g -O0 --offload-arch=gfx1030 -MD -MF k.d -x hip -c k.cpp -o k.o";
 
 pub fn register(suite: &mut Suite) {
-    for cache in ["ccache", "ccache411"] {
+    for cache in ["ccache", "ccache411", "ccache414"] {
         for driver in ["hipcc5", "clang19"] {
             suite.add(
                 format!("keeps the split and hits [{cache}, {driver}]"),
@@ -58,7 +58,11 @@ pub fn register(suite: &mut Suite) {
     suite.add("ccache 4.11 drops an unguarded host level", &["ccache411", "clang19"], |sandbox| {
         sandbox.write("k.cpp", WITNESS);
         sandbox
-            .run(&format!("{} {} {ARGS} -Xarch_host -O0", tools::path("ccache411"), tools::bare("clang19")))
+            .run(&format!(
+                "{} {} {ARGS} -O2 -Xarch_host -O0",
+                tools::path("ccache411"),
+                tools::bare("clang19")
+            ))
             .ok();
         assert_host(sandbox, "k.o", "optimised");
     });
@@ -76,6 +80,27 @@ pub fn register(suite: &mut Suite) {
             move |sandbox| sccache_hits(sandbox, driver),
         );
     }
+    for (way, start) in [
+        ("behind env", "splitcc env A=1 ccache"),
+        ("in hipcc's variable", "HIP_CLANG_LAUNCHER=ccache splitcc"),
+    ] {
+        suite.add(format!("{way} [ccache411]"), &["ccache411", "hipcc5"], move |sandbox| {
+            sandbox.link("bin/ccache", tools::path("ccache411"));
+            ccache_hits(sandbox, &format!("{start} hipcc {ARGS}"));
+        });
+    }
+    suite.add("hipcc's flag variable leaves no stale object", &["ccache", "hipcc5"], |sandbox| {
+        sandbox.write("k.cpp", "#ifdef FLAG\nint flag_on;\n#else\nint flag_off;\n#endif\n");
+        for (value, symbol) in
+            [("-DFLAG", "flag_on"), ("", "flag_off"), ("-DOTHER", "flag_off"), ("-DFLAG", "flag_on")]
+        {
+            sandbox
+                .run(&format!("HIPCC_COMPILE_FLAGS_APPEND={value} splitcc ccache hipcc -Werror {ARGS}"))
+                .quiet();
+            assert_matches(&sandbox.run("nm k.o").ok().stdout, symbol);
+        }
+        assert_eq!(ccache_count(sandbox, "", &["direct_cache_hit", "preprocessed_cache_hit"]), 1);
+    });
     suite.add("two checkouts share a cache on Redis", &["ccache", "clang19", "redis-server"], shared_cache);
 }
 
@@ -155,8 +180,17 @@ fn sccache_hits(sandbox: &Sandbox, driver: &str) {
     let compile = format!("{port} splitcc {sccache} {} {ARGS}", tools::bare(driver));
     keeps_the_split_and_hits(sandbox, || sandbox.run(&compile), hits);
 
+    // Each flag for one side stays there, whether sccache is given another spelling or is left out.
+    let sided = "#if defined ON_HOST == defined __HIP_DEVICE_COMPILE__\n#error\n#endif\n";
+    sandbox.write("k.cpp", format!("{sided}{WITNESS}"));
+    for flags in ["-DON_HOST -I inc -U OTHER", "-DON_HOST -isystem inc"] {
+        sandbox.write("splitcc.toml", format!("profiles.debug.host.flags = '{flags}'")).run(&compile).ok();
+        assert_host(sandbox, "k.o", "at O0");
+        assert_eq!(crate::examples::targets_in(sandbox, "k.o"), "gfx1030");
+    }
+
     // The server, which is no child of splitcc, must be able to open a rewritten response file.
-    sandbox.write("big.rsp", format!("-O3\n{}", "-Wall\n".repeat(9000))).run("rm k.o").ok();
+    sandbox.write("big.rsp", format!("-O0\n{}", "-Wall\n".repeat(9000))).run("rm k.o").ok();
     sandbox.run(&format!("{compile} @big.rsp")).ok();
     assert_host(sandbox, "k.o", "at O0");
 }
@@ -176,7 +210,7 @@ fn shared_cache(sandbox: &Sandbox) {
         );
         sandbox.write(&format!("{checkout}/build/.keep"), "");
         let compile = format!(
-            "{variables} splitcc ccache {} -g -O2 -MD -MF k.d -x hip -c {root}/k.cpp -o k.o",
+            "{variables} splitcc ccache {} -g -MD -MF k.d -x hip -c {root}/k.cpp -o k.o",
             tools::bare("clang19")
         );
         sandbox.run(&compile).current_dir(format!("{root}/build")).quiet();

@@ -44,7 +44,7 @@ struct Case {
 }
 
 pub fn register(suite: &mut Suite) {
-    for topic in ["levels", "policy", "targets", "links", "forms", "response"] {
+    for topic in ["levels", "policy", "targets", "links", "forms", "response", "harmless"] {
         let text = std::fs::read_to_string(project(&format!("tests/cases/{topic}.toml"))).unwrap();
         for case in toml::from_str::<File>(&text).unwrap().case {
             let drivers = case.drivers.split(' ').flat_map(|name| match name {

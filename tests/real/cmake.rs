@@ -97,6 +97,8 @@ pub fn register(suite: &mut Suite) {
             add("hip::device, cross-built", "hip6", hip_device);
             add("CXX=hipcc, and the launcher alone rebuilds on a policy edit", "hipcc5", launcher_rebuilds);
             add("the module rebuilds GCC's files on a policy edit", "gcc", module_rebuilds);
+            add("a policy edit rebuilds what it changes, and nothing else", "clang19", only_what_changes);
+            add("audit sees whether a build runs splitcc", "gcc", audited);
             add("splitcc goes ahead of other launchers", "ccache", other_launchers);
         }
         suite.add(
@@ -110,12 +112,28 @@ pub fn register(suite: &mut Suite) {
             move |sandbox| forwarding(sandbox, cmake),
         );
     }
+    suite.add("a Release build with its own chips is identical", &["cmake3", "ninja", "hip6"], own_chips);
+    suite.add("a folder's name may hold brackets", &["cmake3", "ninja", "gcc"], brackets);
+    suite.add(
+        "a module of format 1 still works, and can be upgraded",
+        &["cmake3", "make", "gcc"],
+        stored_module,
+    );
+    suite.add(
+        "under run, a project's own launcher and its HIP link are reached",
+        &["cmake3", "ninja", "hip6", "ccache"],
+        under_run,
+    );
+    suite.add("C++ modules follow a policy edit", &["cmake4", "ninja", "clang19"], cxx_modules);
     suite.add("splitcc's own path stays text", &["cmake3", "gcc"], odd_path);
     suite.add("a bad target stops the configure", &["cmake3", "gcc"], |sandbox| {
         let project = Project::new(sandbox, "cmake3", "C", "add_subdirectory(lib)");
-        project.configure("");
+        for not_for_splitcc in ["", "'-DCMAKE_HIP_ARCHITECTURES=80;86'", "-DGPU_TARGETS=gfx110X-all"] {
+            project.configure(not_for_splitcc);
+            project.build("", "");
+        }
         assert_matches(
-            &sandbox.run(&format!("cmake '{BUILD}' -DGPU_TARGETS=gxf942")).exits(1).stderr,
+            &sandbox.run(&format!("cmake '{BUILD}' -DSPLITCC_ARCH=gxf942")).exits(1).stderr,
             "gxf942.*gfx942",
         );
     });
@@ -126,7 +144,7 @@ fn hip_language_with_rdc(sandbox: &Sandbox, cmake: &str, generator: &str) {
     let rdc = "target_compile_options(app PRIVATE -fgpu-rdc)\ntarget_link_options(app PRIVATE -fgpu-rdc)";
     let project =
         Project::new(sandbox, cmake, "C HIP", &format!("{HIP_LANGUAGE}{rdc}\nadd_subdirectory(lib)"));
-    project.write("splitcc.toml", "arch.targets = 'gfx1100'");
+    project.write("splitcc.toml", "arch.targets = 'gfx1100'\nwarnings.target-conflict = 'allow'");
     project.configure(&format!(
         "{generator} {DEBUG} {} -DCMAKE_HIP_ARCHITECTURES=gfx90a -DCMAKE_EXPORT_COMPILE_COMMANDS=ON",
         hip_language()
@@ -136,7 +154,7 @@ fn hip_language_with_rdc(sandbox: &Sandbox, cmake: &str, generator: &str) {
     project.assert_host("app", "at O0");
     project.assert_host("lib/libplain.a", "at O0");
     project.assert_settled("app");
-    let audit = sandbox.run(&format!("splitcc audit '{BUILD}'")).ok();
+    let audit = sandbox.run(&format!("splitcc audit --strict '{BUILD}'")).ok();
     assert_matches(&audit.stdout, "targets +gfx90a +-> gfx1100");
 }
 
@@ -232,7 +250,7 @@ fn forwarding(sandbox: &Sandbox, cmake: &str) {
     let project = Project::new(sandbox, cmake, "HIP", &format!("{default}\n{HIP_LANGUAGE}"));
     let forwarded = || {
         let options = sandbox.read(&format!("{BUILD}/CMakeFiles/splitcc/options.txt"));
-        options.lines().find_map(|line| line.strip_prefix("--build-arch=")).unwrap_or_default().to_owned()
+        options.lines().find_map(|line| line.strip_prefix("--asked-arch=")).unwrap_or_default().to_owned()
     };
     // CMake's default, and the project's, are in the cache by the second configure.
     for _ in 0..2 {
@@ -265,4 +283,158 @@ fn odd_path(sandbox: &Sandbox) {
     project.configure(DEBUG);
     project.build("", "");
     project.assert_host("lib/libplain.a", "at O0");
+}
+
+const MANY_KINDS: &str = "add_library(one STATIC one.c)\n\
+    add_library(unity STATIC two.c)\nset_target_properties(unity PROPERTIES UNITY_BUILD ON)\n\
+    add_library(chosen STATIC $<$<CONFIG:Debug>:two.c>)\n\
+    add_library(shared INTERFACE)\ntarget_sources(shared INTERFACE ${CMAKE_SOURCE_DIR}/two.c)\n\
+    add_library(user STATIC)\ntarget_link_libraries(user shared)\n\
+    add_library(header STATIC two.c)\ntarget_precompile_headers(header PRIVATE <stdio.h>)";
+
+fn only_what_changes(sandbox: &Sandbox, cmake: &str, generator: &str) {
+    let project = Project::new(sandbox, cmake, "C", MANY_KINDS);
+    project.write("one.c", HOST_WITNESS);
+    project.write("two.c", HOST_WITNESS);
+    project.configure(&format!("{generator} {DEBUG} -DCMAKE_C_COMPILER=clang-19"));
+    project.build("", "");
+    let rebuilt = |policy: &str| {
+        project.write("splitcc.toml", policy);
+        project.build("", "").stdout.matches("Building C object").count()
+    };
+    assert_eq!(rebuilt("# A comment."), 0);
+    assert_eq!(rebuilt("[[profiles.debug.overrides]]\nsources = 'one.c'\nhost.opt = 1"), 1);
+    project.assert_host("libone.a", "optimised");
+    assert_eq!(rebuilt("profiles.debug.host.opt = 1"), 5);
+    let all = ["one", "unity", "chosen", "user", "header"].map(|name| format!("lib{name}.a"));
+    all.iter().for_each(|library| project.assert_host(library, "optimised"));
+
+    project.configure("-DSPLITCC_PROFILE=unoptimized");
+    project.build("", "");
+    all.iter().for_each(|library| project.assert_host(library, "at O0"));
+    project.assert_settled("libheader.a");
+}
+
+fn audited(sandbox: &Sandbox, cmake: &str, generator: &str) {
+    let project = Project::new(sandbox, cmake, "C", "add_subdirectory(lib)");
+    let runs = || sandbox.run(&format!("splitcc audit --json '{BUILD}'")).ok().json()["runs_splitcc"].clone();
+    project.configure(&format!("{generator} {DEBUG} -DCMAKE_EXPORT_COMPILE_COMMANDS=ON"));
+    assert_eq!(runs(), true);
+    // The module's files stay behind in the folder.
+    project.configure_plainly("-DCMAKE_PROJECT_TOP_LEVEL_INCLUDES=");
+    assert_eq!(runs(), false);
+    project.configure_plainly(
+        "'-DCMAKE_C_COMPILER_LAUNCHER=splitcc;--profile=release' -DCMAKE_C_CLANG_TIDY=true",
+    );
+    assert_eq!(runs(), true);
+    assert_eq!(
+        sandbox.run(&format!("splitcc explain --json -p '{BUILD}' plain.c")).ok().json()["profile"],
+        "release"
+    );
+}
+
+fn own_chips(sandbox: &Sandbox) {
+    let body = "add_library(all_chips OBJECT k.hip)\nadd_library(one_chip OBJECT k.hip)\n\
+                set_target_properties(one_chip PROPERTIES HIP_ARCHITECTURES gfx942)";
+    let project = Project::new(sandbox, "cmake3", "HIP", body);
+    project.write("k.hip", MAIN);
+    let flags = format!(
+        "-GNinja -DCMAKE_BUILD_TYPE=Release {} '-DCMAKE_HIP_ARCHITECTURES=gfx1100;gfx942'",
+        hip_language()
+    );
+    let objects = ["all_chips", "one_chip"].map(|target| format!("CMakeFiles/{target}.dir/k.hip.o"));
+    let built = || {
+        assert_eq!(project.build("", "").stdout.matches("Building").count(), 2);
+        objects.each_ref().map(|object| sandbox.bytes(&format!("{BUILD}/{object}")))
+    };
+    project.configure_plainly(&flags);
+    let alone = built();
+    sandbox.run("rm -r out").ok();
+    project.configure(&flags);
+    assert!(built() == alone);
+    assert_eq!(objects.each_ref().map(|object| project.targets(object)), ["gfx1100 gfx942", "gfx942"]);
+
+    project.configure("-DCMAKE_HIP_ARCHITECTURES=gfx1100");
+    sandbox.run(&format!("cmake '{BUILD}' -DCMAKE_EXPORT_COMPILE_COMMANDS=ON")).ok();
+    assert_matches(
+        &sandbox.run(&format!("splitcc audit '{BUILD}'")).exits(1).stdout,
+        r"\(gfx942\).*no code for gfx1100.*target-conflict",
+    );
+}
+
+fn brackets(sandbox: &Sandbox) {
+    sandbox.run("splitcc setup module").ok();
+    for (index, folder) in ["a[1]", "b[1", "c]%41"].into_iter().enumerate() {
+        let top =
+            "cmake_minimum_required(VERSION 3.25)\nproject(p C)\nadd_subdirectory(x)\nadd_subdirectory(y)";
+        sandbox.write(&format!("{folder}/CMakeLists.txt"), top);
+        for name in ["x", "y"] {
+            sandbox.write(&format!("{folder}/{name}/CMakeLists.txt"), format!("add_library({name} plain.c)"));
+            sandbox.write(&format!("{folder}/{name}/plain.c"), HOST_WITNESS);
+        }
+        let module = sandbox.path("module/splitcc.cmake");
+        let flags = format!(
+            "{DEBUG} -DCMAKE_PROJECT_TOP_LEVEL_INCLUDES={} '-DCMAKE_C_COMPILER_LAUNCHER=A=1;nice'",
+            module.display()
+        );
+        sandbox.run(&format!("cmake -GNinja -S {folder} -B out{index} {flags}")).ok();
+        for (policy, host) in [("", "at O0"), ("profiles.debug.host.opt = 1", "optimised")] {
+            std::thread::sleep(Duration::from_millis(20));
+            sandbox
+                .write(&format!("{folder}/splitcc.toml"), policy)
+                .run(&format!("ninja -C out{index}"))
+                .ok();
+            assert_host(sandbox, &format!("out{index}/y/liby.a"), host);
+        }
+    }
+}
+
+/// `tests/stored/1` is never edited: it is what users have. Only the path of their splitcc differs here.
+fn stored_module(sandbox: &Sandbox) {
+    let project = Project::new(sandbox, "cmake3", "C", "add_subdirectory(lib)");
+    let stored = include_str!("../stored/1/splitcc.cmake");
+    let path_line = stored.lines().find(|line| line.starts_with("set(_splitcc_program")).unwrap();
+    sandbox.write(
+        "module/splitcc.cmake",
+        stored.replace(path_line, &format!("set(_splitcc_program {})", crate::support::SPLITCC)),
+    );
+    project.configure(&format!("{DEBUG} -DGPU_TARGETS=gfx1100"));
+    for (policy, host) in [("", "at O0"), ("profiles.debug.host.opt = 1", "optimised")] {
+        project.write("splitcc.toml", policy);
+        project.build("", "");
+        project.assert_host("lib/libplain.a", host);
+    }
+    sandbox.shell("rm module/splitcc.cmake; splitcc setup module").ok();
+    project.write("splitcc.toml", "");
+    project.build("", "");
+    project.assert_host("lib/libplain.a", "at O0");
+}
+
+fn under_run(sandbox: &Sandbox) {
+    let own = "set(CMAKE_C_COMPILER_LAUNCHER ccache)\ntarget_compile_options(app PRIVATE -fgpu-rdc)\ntarget_link_options(app PRIVATE -fgpu-rdc)";
+    let project =
+        Project::new(sandbox, "cmake3", "C HIP", &format!("{HIP_LANGUAGE}{own}\nadd_subdirectory(lib)"));
+    let run = "splitcc run --arch gfx1100 -- cmake";
+    sandbox.run(&format!("{run} -GNinja -S '{SOURCE}' -B '{BUILD}' {DEBUG} {}", hip_language())).ok();
+    assert_eq!(sandbox.run(&format!("{run} --build '{BUILD}'")).ok().stderr, "splitcc: saw 2 compiles\n");
+    for _ in 0..2 {
+        assert_eq!(project.targets("app"), "gfx1100");
+        sandbox.run(&format!("splitcc inspect --require gfx1100 '{BUILD}/app'")).ok();
+        project.assert_host("lib/libplain.a", "at O0");
+        project.build("", "--clean-first");
+    }
+}
+
+fn cxx_modules(sandbox: &Sandbox) {
+    let body = "cmake_policy(VERSION 3.28)\nset(CMAKE_CXX_STANDARD 20)\nadd_library(m STATIC user.cpp)\n\
+                target_sources(m PUBLIC FILE_SET CXX_MODULES FILES m.cppm)";
+    let project = Project::new(sandbox, "cmake4", "CXX", body);
+    project.write("m.cppm", &format!("export module m;\n{HOST_WITNESS}"));
+    project.write("user.cpp", "import m;\n");
+    project.configure(&format!("-GNinja {DEBUG} -DCMAKE_CXX_COMPILER={}", tools::path("clang19")));
+    for (policy, host) in [("", "at O0"), ("profiles.debug.host.opt = 1", "optimised")] {
+        project.write("splitcc.toml", policy);
+        project.build("", "");
+        project.assert_host("libm.a", host);
+    }
 }

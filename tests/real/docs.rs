@@ -21,26 +21,116 @@ pub fn register(suite: &mut Suite) {
         sandbox.script("bin/icpx", &format!("exec {} \"$@\"", tools::path("icpx")));
         run_page(sandbox, "docs/troubleshooting.md", true);
     });
-    suite.add("the recipes", &["hipcc5", "cmake3", "make", "meson", "ninja", "ccache", "gdb"], |sandbox| {
-        sandbox.copy("examples/hip/.", ".");
-        let witness = "#ifndef __OPTIMIZE__\nextern const char host[] = \"host is at O0\";\n#endif\n";
-        sandbox.write("any_above.cpp", sandbox.read("any_above.cpp") + witness);
-        run_page(sandbox, "docs/recipes.md", true);
-        for folder in ["build", "build-debug", "build-meson"] {
-            assert_debuggable(sandbox, &format!("{folder}/any_above"), "any_above.cpp");
-        }
-        assert_eq!(targets_in(sandbox, "build-meson/any_above"), "gfx1030");
+    suite.add("faster rebuilds", &["hipcc5"], |sandbox| {
+        run_page(sandbox.copy("examples/hip/any_above.cpp", "any_above.cpp"), "docs/rebuilds.md", true)
+    });
+    let recipes = std::fs::read_to_string(project("docs/recipes.md")).unwrap();
+    for recipe in recipes.split("\n## ").skip(1).map(str::to_owned) {
+        let title = recipe.lines().next().unwrap().to_owned();
+        let &(_, needs, check) =
+            RECIPES.iter().find(|known| known.0 == title).expect("each recipe needs a check");
+        suite.add(format!("recipe: {title}"), &[needs, &["hipcc5"]].concat(), move |sandbox| {
+            prepare(sandbox);
+            run_text(sandbox, &recipe, true);
+            check(sandbox);
+        });
+    }
+}
 
-        let make = "make 'CXX=splitcc hipcc' 'CXXFLAGS=-g -O2'";
+type Check = fn(&Sandbox);
+
+/// Each recipe's title, the tools that it needs, and what must hold afterwards. The example's kernel does not
+/// compile at -O0, so a recipe that runs to its end has optimised the device.
+const RECIPES: &[(&str, &[&str], Check)] = &[
+    ("Any build", &["make"], |sandbox| assert_host(sandbox, "hip/any_above", "at O0")),
+    ("CMake", &["cmake3", "make", "gdb"], |sandbox| {
+        assert_debuggable(sandbox, "build/any_above", "any_above.cpp");
+        assert_debuggable(sandbox, "build-kernels/any_above", "any_above.cpp");
+    }),
+    ("FindHIP", &["cmake3", "make"], |sandbox| {
+        assert_host(sandbox, "build/any_above", "at O0");
+        sandbox.write("findhip/splitcc.toml", "profiles.debug.host.opt = 1").run("cmake --build build").ok();
+        assert_host(sandbox, "build/any_above", "optimised");
+        assert!(!sandbox.run("cmake --build build").ok().stdout.contains("Building"));
+    }),
+    ("A superbuild", &["cmake3", "make"], |sandbox| {
+        sandbox.shell("rm -rf .cache; cmake --build build/any_above --clean-first").ok();
+        assert_host(sandbox, "build/any_above/any_above", "at O0");
+        assert_eq!(targets_in(sandbox, "build/any_above/any_above"), "gfx1030");
+    }),
+    ("Make", &["make"], |sandbox| {
+        let make = "make 'CXX=splitcc hipcc' CXXFLAGS=-g";
         sandbox.write("splitcc.toml", "arch.targets = 'gfx908'").run(make).ok();
         assert_eq!(targets_in(sandbox, "any_above.o"), "gfx908");
         assert_host(sandbox, "any_above.o", "at O0");
         sandbox.run(&format!("{make} --question")).ok();
-    });
+    }),
+    ("Meson", &["meson", "ninja", "gdb"], |sandbox| {
+        assert_debuggable(sandbox, "build/any_above", "any_above.cpp");
+        sandbox.run("SPLITCC_ARCH=gfx1030 splitcc audit --strict build").ok();
+    }),
+    ("Autotools", &["autoreconf", "make"], |sandbox| assert_host(sandbox, "autotools/any_above", "at O0")),
+    ("setup.py and PyTorch extensions", &["python"], wheel_is_split),
+    ("scikit-build-core", &["python", "cmake3", "ninja"], wheel_is_split),
+    ("MPI", &["mpicxx.mpich"], |sandbox| assert_host(sandbox, "any_above.o", "at O0")),
+    ("Cargo", &[], |sandbox| {
+        assert_host(sandbox, "cargo/target/debug/libany_above.a", "at O0");
+        // A release with debug info stays optimised, and the cc crate knows clang behind splitcc.
+        let script = sandbox
+            .read("cargo/build.rs")
+            .replace(".compiler(\"hipcc\")", "")
+            .replace("{\n", "{ assert!(cc::Build::new().cpp(true).get_compiler().is_like_clang());");
+        sandbox.write("cargo/build.rs", script);
+        let settings = "CXX='splitcc hipcc' SPLITCC_ARCH=gfx1030 CARGO_PROFILE_RELEASE_DEBUG=true";
+        sandbox.shell(&format!("cd cargo; {settings} cargo build --release")).ok();
+        assert_host(sandbox, "cargo/target/release/libany_above.a", "optimised");
+    }),
+    ("Caches", &["ccache"], |sandbox| assert_host(sandbox, "any_above.o", "at O0")),
+    ("clangd", &["clangd"], |sandbox| {
+        let command = "splitcc hipcc --offload-arch=gfx1030 -DANSWER=42 -c a.cpp";
+        let database =
+            serde_json::json!([{ "directory": sandbox.root, "file": "a.cpp", "command": command }]);
+        sandbox.write("a.cpp", "int answer = ANSWER;\n").write("compile_commands.json", database.to_string());
+        let check = format!("{} --check=a.cpp", tools::path("clangd"));
+        assert_matches(&sandbox.run(&check).ok().stderr, "0 errors");
+        assert!(!sandbox.shell(&format!("rm .clangd; {check}")).outcome().status.success());
+    }),
+    ("Containers", &[], |sandbox| assert_host(sandbox, "app", "optimised")),
+];
+
+fn prepare(sandbox: &Sandbox) {
+    sandbox.copy("examples/.", ".");
+    let witness = "#ifdef __OPTIMIZE__\nextern const char host[] = \"host is optimised\";\n\
+                   #else\nextern const char host[] = \"host is at O0\";\n#endif\n";
+    sandbox.write("hip/any_above.cpp", sandbox.read("hip/any_above.cpp") + witness);
+    sandbox.script("bin/pip", &format!("PIP_NO_INDEX=1 exec {} -m pip \"$@\"", tools::path("python")));
+    sandbox.link("bin/mpicxx", tools::path("mpicxx.mpich"));
+    // The cc crate is among splitcc's own dependencies, so Cargo has it already.
+    let cargo = std::path::Path::new(env!("CARGO"));
+    let home =
+        std::env::var("CARGO_HOME").unwrap_or_else(|_| format!("{}/.cargo", std::env::var("HOME").unwrap()));
+    let rustc = cargo.with_file_name("rustc");
+    sandbox.script(
+        "bin/cargo",
+        &format!("CARGO_HOME={home} RUSTC={} exec {} --offline \"$@\"", rustc.display(), cargo.display()),
+    );
+    sandbox.run("splitcc setup .splitcc").ok();
+}
+
+fn wheel_is_split(sandbox: &Sandbox) {
+    let unpack = format!(
+        "{} -m zipfile -e any_above-*.whl out; find out -name '*.so' -exec cp {{}} library ';'",
+        tools::path("python")
+    );
+    sandbox.shell(&unpack).ok();
+    assert_host(sandbox, "library", "at O0");
 }
 
 fn run_page(sandbox: &Sandbox, page: &str, runs_scripts: bool) {
-    let text = std::fs::read_to_string(project(page)).unwrap();
+    run_text(sandbox, &std::fs::read_to_string(project(page)).unwrap(), runs_scripts);
+}
+
+fn run_text(sandbox: &Sandbox, text: &str, runs_scripts: bool) {
     let mut checked = 0;
     for block in text.split("```").skip(1).step_by(2) {
         let (info, body) = block.split_once('\n').unwrap();
@@ -51,11 +141,12 @@ fn run_page(sandbox: &Sandbox, page: &str, runs_scripts: bool) {
             "toml" => _ = sandbox.write("shown.toml", body).dry("splitcc --policy shown.toml gcc -c a.c"),
             "sh" if runs_scripts => _ = sandbox.shell(body).ok(),
             "console" => run_session(sandbox, body),
+            "yaml" => {}
             _ => continue,
         }
         checked += 1;
     }
-    assert!(checked > 0, "{page} has nothing to run");
+    assert!(checked > 0, "nothing to run in {text}");
 }
 
 fn run_session(sandbox: &Sandbox, session: &str) {

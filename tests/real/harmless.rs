@@ -174,6 +174,10 @@ fn other_jobs(
     level_words: &Regex,
 ) -> Option<String> {
     let sets_targets = options.contains("--arch");
+    if sets_targets && typed.contains("-Xarch_gfx") {
+        // The flags for one target rightly go with it.
+        return None;
+    }
     let is_about_targets = |word: &str| {
         ["gfx", "xnack", "sramecc", "wavefront", "oclc_", "-f32=", "-target-feature"]
             .iter()
@@ -185,7 +189,7 @@ fn other_jobs(
         ("gcc", "-ffast-math") | ("false", "-fgpu-approx-transcendentals") | (_, "-fcx-limited-range") => {
             true
         }
-        (_, word) => word.starts_with("-ffp-contract=") && typed.contains("-fno-fast-math"),
+        _ => false,
     };
     let words = |outcome: &Outcome| -> BTreeSet<(String, String)> {
         let mut jobs: Vec<(String, Vec<String>)> = Vec::new();

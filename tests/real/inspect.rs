@@ -43,6 +43,60 @@ pub fn register(suite: &mut Suite) {
             damage(sandbox, "k.o");
         });
     }
+    for mode in ["", "-fgpu-rdc", "--offload-compress", "-gz"] {
+        suite.add(format!("each unit's debug info {mode}"), &["hip6"], move |sandbox| {
+            for (name, flag) in [("none", "-g0"), ("lines", "-gline-tables-only"), ("full", "-g")] {
+                compile(sandbox, "clang22", name, &format!("--offload-arch=gfx1100 {flag} {mode}"));
+            }
+            sandbox.run("ar rcs lib.a none.o lines.o full.o").ok();
+            let kinds = report(sandbox, "lib.a")["debug_info"].as_array().unwrap().clone();
+            let kinds: Vec<Value> =
+                kinds.iter().map(|kind| json!([kind["debug"], kind["members"]])).collect();
+            assert_eq!(kinds, ["none", "lines", "full"].map(|name| json!([name, [format!("{name}.o")]])));
+        });
+    }
+    for driver in ["clang19", "clang23"] {
+        suite.add(format!("every chip is known by its ELF flags [{driver}]"), &[driver], move |sandbox| {
+            let clang = format!(
+                "{} --target=amdgcn-amd-amdhsa -nogpulib -mcode-object-version=6",
+                tools::path(driver)
+            );
+            let listed = sandbox
+                .write("a.s", ".text\ns_endpgm\n")
+                .run(&format!("{clang} -print-supported-cpus"))
+                .outcome();
+            let text = listed.stdout + &listed.stderr;
+            let chips: Vec<&str> = text.split_whitespace().filter(|word| word.starts_with("gfx")).collect();
+            assert!(chips.len() > 40);
+            for chip in chips {
+                sandbox.run(&format!("{clang} -mcpu={chip} -c a.s -o a.co")).ok();
+                assert_eq!(targets_in(sandbox, "a.co"), chip);
+            }
+        });
+    }
+    suite.add("damage to a code object's own headers never passes", &["hip6"], |sandbox| {
+        compile(sandbox, "clang22", "k", "--offload-arch=gfx1100");
+        let whole = sandbox.bytes("k.o");
+        let place =
+            |text: &[u8], nth| (0..whole.len()).filter(|&at| whole[at..].starts_with(text)).nth(nth).unwrap();
+        let header = place(b"\x7fELF", 1);
+        // Its magic, class, byte order, system, type, machine, table offsets, chip and table sizes.
+        let fields = [0, 4, 5, 7, 16, 18, 35, 43, 48, 52, 54, 57, 58, 61, 63].map(|field| header + field);
+        for at in fields.into_iter().chain([
+            place(b"hipv4-", 0),
+            place(b"amd-amdhsa--gfx", 0),
+            place(b".hip_fatbin\0", 0) + 2,
+        ]) {
+            let mut bytes = whole.clone();
+            bytes[at] ^= 0x0c;
+            let outcome =
+                sandbox.write("bad.o", bytes).run("splitcc inspect --require gfx1100 bad.o").outcome();
+            assert!(
+                matches!(outcome.status.code(), Some(1 | 2)),
+                "byte {at}, with the header at {header}: {outcome:?}"
+            );
+        }
+    });
     suite.add("libraries that mix plain, v2 and v3 bundles", &["hip6", "clang19"], mixed);
     for driver in ["clang19", "clang22"] {
         suite.add(

@@ -82,6 +82,21 @@ pub fn register(suite: &mut Suite) {
         });
     }
 
+    suite.add("a refusal is traced to the command or to the policy", &["clang19"], |sandbox| {
+        write_sources(sandbox);
+        let verify = |flag: &str| {
+            sandbox
+                .run(&format!(
+                    "splitcc explain --verify {} -g --offload-arch=gfx1030 {flag} -c k.hip",
+                    tools::bare("clang19")
+                ))
+                .exits(1)
+                .stdout
+        };
+        assert_matches(&verify("-fnonsense"), "unknown argument: '-fnonsense'.*without splitcc too");
+        sandbox.write("splitcc.toml", "profiles.debug.flags = '-fnonsense'");
+        assert_matches(&verify(""), "unknown argument: '-fnonsense'.*one of the changes above");
+    });
     suite.add("disagrees under ICPXCFG [icpx]", &["icpx"], |sandbox| {
         write_sources(sandbox);
         sandbox.write("site.cfg", "-O0\n");

@@ -1,0 +1,1 @@
+//! Holds the kernel that `build.rs` compiles.
