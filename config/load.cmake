@@ -6,6 +6,7 @@ if(CMAKE_VERSION VERSION_GREATER_EQUAL 3.25 AND NOT CMAKE_BINARY_DIR MATCHES "[]
   if(_splitcc_includes STREQUAL "" OR _splitcc_includes STREQUAL _splitcc_copy)
     file(MAKE_DIRECTORY "${CMAKE_BINARY_DIR}")
     file(COPY_FILE "${CMAKE_CURRENT_LIST_DIR}/splitcc.cmake" "${_splitcc_copy}" ONLY_IF_DIFFERENT)
+    file(WRITE "${CMAKE_BINARY_DIR}/splitcc-run.txt" "$ENV{SPLITCC_RUN_OPTIONS}\n")
     set(CMAKE_PROJECT_TOP_LEVEL_INCLUDES "${_splitcc_copy}" CACHE STRING "" FORCE)
   endif()
 endif()

@@ -423,6 +423,9 @@ fn under_run(sandbox: &Sandbox) {
         project.assert_host("lib/libplain.a", "at O0");
         project.build("", "--clean-first");
     }
+    sandbox.run(&format!("splitcc run --arch gfx908 -- cmake '{BUILD}'")).ok();
+    project.build("", "");
+    assert_eq!(project.targets("app"), "gfx908");
 }
 
 fn cxx_modules(sandbox: &Sandbox) {

@@ -44,8 +44,8 @@ type Check = fn(&Sandbox);
 const RECIPES: &[(&str, &[&str], Check)] = &[
     ("Any build", &["make"], |sandbox| assert_host(sandbox, "hip/any_above", "at O0")),
     ("CMake", &["cmake3", "make", "gdb"], |sandbox| {
-        assert_debuggable(sandbox, "build/any_above", "any_above.cpp");
-        assert_debuggable(sandbox, "build-kernels/any_above", "any_above.cpp");
+        assert_debuggable(sandbox, "build/any_above", "hip/any_above.cpp");
+        assert_debuggable(sandbox, "build-kernels/any_above", "hip/any_above.cpp");
     }),
     ("FindHIP", &["cmake3", "make"], |sandbox| {
         assert_host(sandbox, "build/any_above", "at O0");
@@ -66,7 +66,7 @@ const RECIPES: &[(&str, &[&str], Check)] = &[
         sandbox.run(&format!("{make} --question")).ok();
     }),
     ("Meson", &["meson", "ninja", "gdb"], |sandbox| {
-        assert_debuggable(sandbox, "build/any_above", "any_above.cpp");
+        assert_debuggable(sandbox, "build/any_above", "hip/any_above.cpp");
         sandbox.run("SPLITCC_ARCH=gfx1030 splitcc audit --strict build").ok();
     }),
     ("Autotools", &["autoreconf", "make"], |sandbox| assert_host(sandbox, "autotools/any_above", "at O0")),
@@ -87,7 +87,7 @@ const RECIPES: &[(&str, &[&str], Check)] = &[
     }),
     ("Caches", &["ccache"], |sandbox| assert_host(sandbox, "any_above.o", "at O0")),
     ("clangd", &["clangd"], |sandbox| {
-        let command = "splitcc hipcc --offload-arch=gfx1030 -DANSWER=42 -c a.cpp";
+        let command = "splitcc --profile debug --jobs=2 hipcc --offload-arch=gfx1030 -DANSWER=42 -c a.cpp";
         let database =
             serde_json::json!([{ "directory": sandbox.root, "file": "a.cpp", "command": command }]);
         sandbox.write("a.cpp", "int answer = ANSWER;\n").write("compile_commands.json", database.to_string());

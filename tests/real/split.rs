@@ -77,7 +77,7 @@ fn jobs_equal_plain_builds(sandbox: &Sandbox, compile: &str, lines: &str) {
         let inlining = " -mllvm -amdgpu-early-inline-all=true -mllvm -amdgpu-function-calls=false";
         if is_device { text } else { text.replace(inlining, "") }
     };
-    for typed in ["-g", "-O0 -g", "-g -O2", "-Ofast -g"] {
+    for typed in ["-g", "-O0 -g", "-g -O2", "-O3 -g"] {
         let split = format!("splitcc {compile} {typed}");
         assert_eq!(side(split.clone(), false), side(format!("{compile} -O0 -g"), false));
         assert_eq!(side(split, true), side(format!("{compile} -O2 {lines}"), true));
