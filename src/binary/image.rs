@@ -23,8 +23,9 @@ pub fn new(mut target: String, data: &[u8]) -> Result<(Image, u64)> {
             let object =
                 code_object::read(data).with_context(|| format!("in the code object for {target}"))?;
             if let Some(chip) = &chip {
+                // A link that had no code for this chip leaves an empty object that names none.
                 ensure!(
-                    code_object::agrees(object.target.as_ref(), chip),
+                    object.is_empty || code_object::agrees(object.target.as_ref(), chip),
                     "the code object for {chip} is built for another chip"
                 );
             } else if let Some(own) = object.target.filter(|_| arch::is_amd_triple(target.as_bytes())) {

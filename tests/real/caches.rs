@@ -182,7 +182,8 @@ fn sccache_hits(sandbox: &Sandbox, driver: &str) {
 
     // Each flag for one side stays there, whether sccache is given another spelling or is left out.
     let sided = "#if defined ON_HOST == defined __HIP_DEVICE_COMPILE__\n#error\n#endif\n";
-    sandbox.write("k.cpp", format!("{sided}{WITNESS}"));
+    // Without a kernel or a variable, clang leaves the device code out of the object.
+    sandbox.write("k.cpp", format!("{sided}{WITNESS}__attribute__((device)) int kept = 1;\n"));
     for flags in ["-DON_HOST -I inc -U OTHER", "-DON_HOST -isystem inc"] {
         sandbox.write("splitcc.toml", format!("profiles.debug.host.flags = '{flags}'")).run(&compile).ok();
         assert_host(sandbox, "k.o", "at O0");

@@ -49,9 +49,10 @@ const RECIPES: &[(&str, &[&str], Check)] = &[
     }),
     ("FindHIP", &["cmake3", "make"], |sandbox| {
         assert_host(sandbox, "build/any_above", "at O0");
-        sandbox.write("findhip/splitcc.toml", "profiles.debug.host.opt = 1").run("cmake --build build").ok();
+        let build = "ROCM_PATH=/usr HIP_CLANG_PATH=/usr/bin cmake --build build";
+        sandbox.write("findhip/splitcc.toml", "profiles.debug.host.opt = 1").run(build).ok();
         assert_host(sandbox, "build/any_above", "optimised");
-        assert!(!sandbox.run("cmake --build build").ok().stdout.contains("Building"));
+        assert!(!sandbox.run(build).ok().stdout.contains("Building"));
     }),
     ("A superbuild", &["cmake3", "make"], |sandbox| {
         sandbox.shell("rm -rf .cache; cmake --build build/any_above --clean-first").ok();
