@@ -40,6 +40,9 @@ const FAST_ON_DEVICE: [&str; 8] = [
     "-ffp-contract=fast",
 ];
 
+/// clang 18 says that `-fcx-limited-range` overrides an option, even when there is none.
+const NO_OVERRIDE_WARNING: &str = "-Wno-overriding-option";
+
 /// `-Ofast` is a level and a kind of arithmetic. Call this before the levels are replaced.
 ///
 /// Before: `clang++ -Ofast -c a.cpp`. After: `clang++ -ffast-math -c a.cpp -O0`.
@@ -64,11 +67,15 @@ pub fn keep_fast_math(draft: &mut Draft, stays_fast: impl Fn(Pass) -> bool, cx: 
     if fast.iter().all(|&pass| stays_fast(pass)) {
         return;
     }
-    let mut words = Vec::new();
+    let mut words = Vec::<OsString>::new();
     for &pass in &fast {
         let mut flags = vec!["-ffast-math"];
         if !matches!(pass, Pass::Host) && !view.sources.is_empty() && !is_undone {
-            let limits_complex_range = cx.installed.llvm(view.compiler).is_some_and(|version| version >= 19);
+            let llvm = cx.installed.llvm(view.compiler);
+            let limits_complex_range = llvm.is_some_and(|version| version >= 18);
+            if llvm == Some(18) && !words.contains(&NO_OVERRIDE_WARNING.into()) {
+                words.push(NO_OVERRIDE_WARNING.into());
+            }
             flags = FAST_ON_DEVICE
                 .into_iter()
                 .chain(limits_complex_range.then_some("-fcx-limited-range"))

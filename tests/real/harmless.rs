@@ -158,8 +158,9 @@ fn diagnostics(outcome: &Outcome) -> BTreeSet<&str> {
 
 fn new_diagnostics(alone: &Outcome, through: &Outcome) -> Option<String> {
     // A message about a chip is the same message once the policy has chosen another chip, and so for a
-    // debug flag.
-    let chip = Regex::new("gfx[0-9a-f]+(:xnack-|-generic)?|fiji|'-g[a-z0-9-]*'").unwrap();
+    // debug flag and for the two spellings of fast arithmetic.
+    let chip =
+        Regex::new("gfx[0-9a-f]+(:xnack-|-generic)?|fiji|'-g[a-z0-9-]*'|'-Ofast'|'-ffast-math'").unwrap();
     let old: Vec<_> = diagnostics(alone).iter().map(|line| chip.replace_all(line, "")).collect();
     let new: Vec<&str> =
         diagnostics(through).into_iter().filter(|line| !old.contains(&chip.replace_all(line, ""))).collect();
@@ -189,6 +190,9 @@ fn other_jobs(
         ("gcc", "-ffast-math") | ("false", "-fgpu-approx-transcendentals") | (_, "-fcx-limited-range") => {
             true
         }
+        (_, "-Wno-overriding-option") => true,
+        // A known gap: older clangs flush the host's denormals for -Ofast even after -fno-fast-math.
+        ("false", _) => typed.contains("-fno-fast-math") && word.starts_with("-fdenormal-fp-math"),
         _ => false,
     };
     let words = |outcome: &Outcome| -> BTreeSet<(String, String)> {

@@ -81,7 +81,7 @@ fn huge(sandbox: &Sandbox, driver: &str) {
     sandbox.run("rm -r tmp").ok();
     sandbox.run("mkdir tmp").ok();
     sandbox.run(&format!("splitcc {command}")).ok();
-    sandbox.write("dry.sh", sandbox.dry(&format!("splitcc {command}")));
+    sandbox.write("dry.sh", sandbox.dry(&format!("splitcc --profile debug {command}")));
     sandbox.run("sh dry.sh").ok();
     assert_eq!(sandbox.read("f.rsp"), text);
     assert_eq!(sandbox.run("find tmp -type f").ok().stdout, "");
