@@ -30,6 +30,11 @@ pub fn is_watched(arg: &Arg) -> bool {
     may_be && settings(arg).iter().any(|(name, _)| [NDEBUG, FORTIFY].contains(name))
 }
 
+/// Whether this is one word that sets or unsets a macro which no rule reads.
+pub fn is_plain_macro(arg: &Arg) -> bool {
+    matches!(arg.role, Role::Define | Role::Undefine) && arg.words.len() == 1 && !is_watched(arg)
+}
+
 impl<'a> Invocation<'a> {
     /// The last argument to set a macro, with the value. What `-Wp` holds comes after all others.
     fn last_setting(&self, name: &[u8], pass: Pass) -> Option<(&'a Arg, Option<&'a [u8]>)> {

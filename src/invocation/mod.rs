@@ -14,6 +14,7 @@ use serde::Serialize;
 
 pub use guess::guess_compiler;
 pub use levels::Pass;
+pub use macros::is_plain_macro;
 
 use crate::arch;
 use crate::argument::{Arg, Generates, Job, Role, Switch};

@@ -108,7 +108,8 @@ impl<'a> Resolver<'a> {
         let place = self.places.entry((folder.clone(), chain.variables.clone())).or_default();
 
         let is_already_planned = variables.is_on(marks::PLANNED);
-        let policy = match variables.is_on("SPLITCC_DISABLE") || chain.variables.is_on("SPLITCC_DISABLE") {
+        let is_disabled = variables.is_on("SPLITCC_DISABLE") || chain.variables.is_on("SPLITCC_DISABLE");
+        let policy = match is_disabled || above.as_ref().is_some_and(|above| above.only_asks) {
             true => None,
             // Only its [compilers] are of use then, and the splitcc further up may have read another file.
             false if is_already_planned => {
@@ -135,7 +136,7 @@ impl<'a> Resolver<'a> {
                 };
                 let cache = chain.cache().or(route.cache);
                 let cache_in_front = chain.cache_in_front.or(self.calling_cache);
-                let Above { added_the_level: level_is_implied, cache: cache_above } =
+                let Above { added_the_level: level_is_implied, cache: cache_above, .. } =
                     above.unwrap_or_default();
                 let cache_in_front = cache_in_front.or(cache_above);
                 Rewrite::new(

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::argument::{Arg, Role, Word};
 use crate::driver::Compiler;
-use crate::invocation::{Invocation, parse};
+use crate::invocation::{Invocation, is_plain_macro, parse};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -21,9 +21,15 @@ pub struct Step {
     pub arg: Arg,
     /// `None` for an argument that stays as it is.
     pub edit: Option<(Action, Rc<str>)>,
+    /// Views leave it out. Generated commands have such arguments by the thousand, and a plan takes many views.
+    is_plain_macro: bool,
 }
 
 impl Step {
+    fn new(arg: Arg, edit: Option<(Action, Rc<str>)>) -> Self {
+        Self { is_plain_macro: is_plain_macro(&arg), arg, edit }
+    }
+
     pub fn action(&self) -> Option<Action> {
         self.edit.as_ref().map(|edit| edit.0)
     }
@@ -43,7 +49,7 @@ pub struct Draft {
 impl Draft {
     pub fn new(compiler: Compiler, args: Vec<Arg>) -> Self {
         let mut steps = Vec::with_capacity(args.len() + 16);
-        steps.extend(args.into_iter().map(|arg| Step { arg, edit: None }));
+        steps.extend(args.into_iter().map(|arg| Step::new(arg, None)));
         Self { compiler, steps, implied: Vec::new() }
     }
 
@@ -62,7 +68,8 @@ impl Draft {
     }
 
     pub fn view(&self) -> Invocation<'_> {
-        Invocation::new(self.compiler, self.implied.iter().chain(self.args()))
+        let steps = self.steps.iter().filter(|step| !step.is_plain_macro && step.is_live());
+        Invocation::new(self.compiler, self.implied.iter().chain(steps.map(|step| &step.arg)))
     }
 
     pub fn is_edited(&self) -> bool {
@@ -107,12 +114,12 @@ impl Draft {
         let mut steps = Vec::with_capacity(self.steps.len() + 16);
         for step in self.steps.drain(..) {
             match (step.is_live().then(|| rewrite(&step.arg)).flatten(), step.edit) {
-                (None, edit) => steps.push(Step { arg: step.arg, edit }),
+                (None, edit) => steps.push(Step { edit, ..step }),
                 (Some(words), Some((_, first_reason))) => {
                     steps.extend(added(words, &first_reason, self.compiler))
                 }
                 (Some(words), None) => {
-                    steps.push(Step { arg: step.arg, edit: Some((Action::Remove, why.clone())) });
+                    steps.push(Step { edit: Some((Action::Remove, why.clone())), ..step });
                     steps.extend(added(words, &why, self.compiler));
                 }
             }
@@ -123,5 +130,5 @@ impl Draft {
 
 fn added(words: impl IntoIterator<Item = Word>, why: &Rc<str>, compiler: Compiler) -> Vec<Step> {
     let args = parse::parse(words, compiler.driver).into_iter();
-    args.map(|arg| Step { arg, edit: Some((Action::Add, why.clone())) }).collect()
+    args.map(|arg| Step::new(arg, Some((Action::Add, why.clone())))).collect()
 }

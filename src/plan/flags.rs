@@ -132,13 +132,18 @@ fn in_force(
         own.iter().filter_map(|flag| Some((lengthen(flag)?, flag))).collect();
     let mut undone = HashSet::new();
     let mut found = HashSet::new();
-    for arg in draft.args().rev() {
+    // Under sccache, an earlier rewrite gave the policy's flag its long spelling.
+    let own_spelling = |arg: &Arg| {
+        let spelling = spelling(arg);
+        own.get(&spelling).or_else(|| by_long_spelling.get(&spelling).copied())
+    };
+    let from_first_own: Vec<&Arg> = draft.args().skip_while(|arg| own_spelling(arg).is_none()).collect();
+    for arg in from_first_own.into_iter().rev() {
         // A flag for this side counts as one for both, since `add` would give it no more than that.
         let side = if arg.applies_to == *applies_to { AppliesTo::Both } else { arg.applies_to.clone() };
         let is_undone =
             [AppliesTo::Both, side.clone()].into_iter().any(|side| undone.contains(&(side, family(arg))));
-        // Under sccache, an earlier rewrite gave the policy's flag its long spelling.
-        let own_spelling = own.get(&spelling(arg)).or_else(|| by_long_spelling.get(&spelling(arg)).copied());
+        let own_spelling = own_spelling(arg);
         if own_spelling.is_none() {
             undone.insert((side, family(arg)));
         } else if !is_undone {

@@ -179,6 +179,10 @@ fn other_jobs(
         // The flags for one target rightly go with it.
         return None;
     }
+    if typed.contains("-generic") && typed.contains("-mcode-object-version=4") {
+        // Only the back end refuses this, so the listing does not show that splitcc has repaired it.
+        return None;
+    }
     let is_about_targets = |word: &str| {
         ["gfx", "xnack", "sramecc", "wavefront", "oclc_", "-f32=", "-target-feature"]
             .iter()
