@@ -28,6 +28,10 @@ pub fn run(request: Request, typed: &[OsString]) -> Result<u8> {
         stdout().write_all(&[&execution.command.for_shell()[..], b"\n"].concat())?;
         return Ok(OK);
     }
+    if let Some(answer) = &execution.answer {
+        stdout().write_all(answer.as_bytes())?;
+        return Ok(OK);
+    }
     if variables.is_on("SPLITCC_VERBOSE") {
         say(execution.command.for_shell());
     }

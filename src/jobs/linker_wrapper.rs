@@ -56,7 +56,13 @@ pub fn can_reuse(job: &Job) -> bool {
 /// `width` is how many links it may run at once.
 pub(super) fn run(job: &Job, place: usize, width: usize, session: &Session) -> Result<Output> {
     let mut command = Command::new(job.words.program());
-    if width > 1 && job.words.starting_with(&["--wrapper-jobs"]).is_none() {
+    // Links that run at once would print their remarks in any order.
+    let has_remarks = job
+        .words
+        .args()
+        .iter()
+        .any(|word| ["-Rpass", "-pass-remarks"].iter().any(|flag| word.to_string_lossy().contains(flag)));
+    if width > 1 && !has_remarks && job.words.starting_with(&["--wrapper-jobs"]).is_none() {
         command.arg(format!("--wrapper-jobs={width}"));
     }
     if let Some((store, (linker, flag))) = session.store.as_ref().zip(real_linker(job)) {

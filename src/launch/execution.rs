@@ -35,6 +35,8 @@ pub struct Execution {
     pub method: Method,
     /// The request's words would reach splitcc by themselves: they name it, or a link to it.
     pub reaches_splitcc: bool,
+    /// What the command would print, if it is a question whose answer is remembered. It need not run then.
+    pub answer: Option<String>,
     /// The file that runs when the cache is left out.
     program_without_cache: Result<PathBuf, CannotStart>,
     compiler_without_cache: OsString,
@@ -89,6 +91,7 @@ impl Execution {
             missing: rewrite.missing,
             method: Method::Driver,
             reaches_splitcc: chain.has_splitcc || route.led_to_splitcc,
+            answer: None,
             program_without_cache: first_program(before_cache(&launchers), &bare, site),
             compiler_without_cache: bare.word,
             linked_cache: route.cache_program,

@@ -109,7 +109,8 @@ impl<'a> Resolver<'a> {
 
         let is_already_planned = variables.is_on(marks::PLANNED);
         let is_disabled = variables.is_on("SPLITCC_DISABLE") || chain.variables.is_on("SPLITCC_DISABLE");
-        let policy = match is_disabled || above.as_ref().is_some_and(|above| above.only_asks) {
+        let question = above.as_ref().and_then(|above| above.question).filter(|_| !is_disabled);
+        let policy = match is_disabled || question.is_some() {
             true => None,
             // Only its [compilers] are of use then, and the splitcc further up may have read another file.
             false if is_already_planned => {
@@ -155,7 +156,12 @@ impl<'a> Resolver<'a> {
             }
         };
         marks.extend(rewrite.plan.is_some().then_some(planned));
-        Ok(Execution::new(&chain, route, policy, rewrite, marks, Site { variables: &variables, ..site }))
+        let answer = question
+            .and_then(|question| Installed { program: route.real_program.as_deref(), site }.says(question));
+        let mut execution =
+            Execution::new(&chain, route, policy, rewrite, marks, Site { variables: &variables, ..site });
+        execution.answer = answer;
+        Ok(execution)
     }
 }
 

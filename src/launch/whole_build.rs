@@ -43,8 +43,8 @@ pub struct Above {
     pub added_the_level: bool,
     /// A cache that runs in front of it.
     pub cache: Option<Cache>,
-    /// hipcc only asks clang about itself, as hipcc 5 does three times before each compile.
-    pub only_asks: bool,
+    /// What hipcc asks clang about itself, if the command is only that. hipcc 5 asks three times for each compile.
+    pub question: Option<&'static str>,
 }
 
 /// If `link` is one of the links below hipcc, puts the real clang in its place.
@@ -62,8 +62,9 @@ pub fn follow_link(link: &Path, chain: &mut Chain, site: Site) -> Option<Above> 
     chain.compiler =
         names.map(|name| folder.join(name)).into_iter().find(|path| locate::is_runnable(path, site))?.into();
     chain.has_splitcc = true;
-    if matches!(&chain.args[..], [word] if word == "--version" || word == "-print-target-triple") {
-        return Some(Above { only_asks: true, ..Above::default() });
+    let question = ["--version", "-print-target-triple"].into_iter().find(|word| chain.args == [*word]);
+    if question.is_some() && caller.is_some() {
+        return Some(Above { question, ..Above::default() });
     }
     // hipcc builds paths such as `$HIP_CLANG_PATH/../lib`.
     let (stand_in, real) = (bin.to_str()?, folder.to_str()?);
@@ -79,7 +80,7 @@ pub fn follow_link(link: &Path, chain: &mut Chain, site: Site) -> Option<Above> 
         .callers()
         .take(5)
         .find_map(|process| Cache::from_program(process.program()?.as_os_str()));
-    Some(Above { added_the_level, cache, only_asks: false })
+    Some(Above { added_the_level, cache, question: None })
 }
 
 /// Whether a program of this name can be reached through [`CLANG_FOLDER`].

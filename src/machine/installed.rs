@@ -25,6 +25,12 @@ impl Installed<'_> {
         self.site.machine.ask(&self.site.path(self.program?), args, &variables)
     }
 
+    /// What it prints for this flag alone, unless it fails, is silent or adds a warning.
+    pub fn says(&self, flag: &str) -> Option<String> {
+        let answer = self.ask(&[flag]).filter(|answer| answer.succeeded)?;
+        Some(answer.text).filter(|text| !text.is_empty() && !text.to_lowercase().contains("warning"))
+    }
+
     /// What `--version` says that it is.
     pub fn compiler(&self) -> Option<Compiler> {
         driver::recognise(&self.ask(&["--version"])?.text)

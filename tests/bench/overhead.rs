@@ -58,7 +58,14 @@ pub fn added_time(sandbox: &Sandbox, limits: &mut Limits) {
 /// with and without them.
 pub fn under_run(sandbox: &Sandbox, limits: &mut Limits) {
     let nothing = prepare(sandbox);
-    // Each hipcc runs a clang that does nothing, so that the difference is not lost in a compile's noise.
+    // Each hipcc runs a clang that compiles nothing, so that the difference is not lost in a compile's noise.
+    // A question of one word still goes to a real clang.
+    let main = "int main(int count, char** words) { if (count == 2) execv(CLANG, words); }";
+    sandbox.write(
+        "nothing.c",
+        format!("#include <unistd.h>\n#define CLANG {:?}\n{main}\n", tools::path("clang15")),
+    );
+    sandbox.run("gcc -O2 -static nothing.c -o clang++").ok();
     for name in ["bin/clang++", "llvm/bin/clang++", "llvm/bin/clang++-15"] {
         sandbox.link(name, &nothing);
     }

@@ -22,6 +22,22 @@ pub fn assert_host(sandbox: &Sandbox, file: &str, wanted: &str) {
 const ARGS: &str = "-g -O0 --offload-arch=gfx1030 -MD -MF k.d -x hip -c k.cpp -o k.o";
 
 pub fn register(suite: &mut Suite) {
+    suite.add("under run, hipcc's questions reach clang once", &["hipcc5", "clang15"], |sandbox| {
+        let counting =
+            format!("[ $# = 1 ] && echo \"$1\" >> \"$HOME/asked\"\nexec {} \"$@\"", tools::path("clang15"));
+        sandbox
+            .script("llvm/clang++", &counting)
+            .script("llvm/clang++-15", &counting)
+            .write("k.cpp", WITNESS);
+        let start = format!("HIP_CLANG_PATH={}/llvm splitcc run --", sandbox.root.display());
+        let asked = [0, 1].map(|_| {
+            sandbox.run(&format!("{start} {} {ARGS}", tools::path("hipcc5"))).ok();
+            assert_host(sandbox, "k.o", "at O0");
+            sandbox.read("asked")
+        });
+        assert!(asked[0].contains("-print-target-triple"));
+        assert_eq!(asked[0], asked[1]);
+    });
     for cache in ["ccache", "ccache411", "ccache414"] {
         for driver in ["hipcc5", "clang19"] {
             suite.add(
