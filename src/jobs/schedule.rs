@@ -153,6 +153,13 @@ fn width(job: Option<&Job>, session: &Session) -> usize {
 
 fn run_job(graph: &Graph, place: usize, words: &Words, width: usize, session: &Session) -> Result<Output> {
     let job = &graph.jobs[place];
+    let step = |store, is_counted| reuse::Step {
+        place,
+        store,
+        children: &session.children,
+        scratch: session.scratch,
+        is_counted,
+    };
     match (job.part, &session.store) {
         (Part::DeviceCompile, Some(store)) if reuse::obstacle(job).is_none() => {
             // Each target counts once, at the last step that generates its code.
@@ -161,27 +168,9 @@ fn run_job(graph: &Graph, place: usize, words: &Words, width: usize, session: &S
                     .jobs
                     .iter()
                     .any(|job| job.part == Part::DeviceLink || linker_wrapper::can_reuse(job));
-            reuse::compile(
-                words,
-                &reuse::Step {
-                    place,
-                    store,
-                    children: &session.children,
-                    scratch: session.scratch,
-                    is_counted,
-                },
-            )
+            reuse::compile(words, &step(store, is_counted))
         }
-        (Part::DeviceLink, Some(store)) => reuse::link(
-            words,
-            &reuse::Step {
-                place,
-                store,
-                children: &session.children,
-                scratch: session.scratch,
-                is_counted: true,
-            },
-        ),
+        (Part::DeviceLink, Some(store)) => reuse::link(words, &step(store, true)),
         (Part::LinkerWrapper, _) => linker_wrapper::run(job, place, width, session),
         _ => session.children.run_words(place, words),
     }
