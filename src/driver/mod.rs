@@ -25,7 +25,7 @@ pub static ALL: [&dyn Driver; 4] = [HIPCC, CLANG, ICPX, GCC];
 /// The compiler that prints this for `--version`.
 pub fn recognise(version: &str) -> Option<Compiler> {
     let driver = *ALL.iter().find(|driver| version.contains(driver.version_mark()))?;
-    Some(Compiler { driver, llvm: clang::llvm_in(version) })
+    Some(Compiler { llvm: clang::llvm_in(version), ..Compiler::new(driver) })
 }
 
 /// A level that the driver adds by itself.
@@ -210,10 +210,12 @@ pub struct Compiler {
     pub driver: &'static dyn Driver,
     /// The major version of its LLVM.
     pub llvm: Option<u32>,
+    /// The level that it gives SYCL device code that has debug info and no `-O`.
+    pub sycl_debug_level: Option<Opt>,
 }
 
 impl Compiler {
     pub const fn new(driver: &'static dyn Driver) -> Self {
-        Self { driver, llvm: None }
+        Self { driver, llvm: None, sycl_debug_level: None }
     }
 }

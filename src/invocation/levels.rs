@@ -83,11 +83,22 @@ impl<'a> Invocation<'a> {
     fn default_device_opt(&self, pass: Pass) -> Opt {
         let has_debug_info = || self.debug(pass) != DebugInfo::None;
         let sycl_level = match self.offload {
-            Some(Offload::Sycl) => self.compiler.driver.default_sycl_level(has_debug_info()),
+            Some(Offload::Sycl) if has_debug_info() => {
+                self.compiler.sycl_debug_level.or(self.compiler.driver.default_sycl_level(true))
+            }
+            Some(Offload::Sycl) => self.compiler.driver.default_sycl_level(false),
             _ => None,
         };
         // A link with no sources is left to the device linker's own default.
         sycl_level.unwrap_or(if self.sources.is_empty() { Opt::O2 } else { Opt::O0 })
+    }
+
+    /// Whether the device has debug info and no level, in SYCL. icpx 2024 then optimises, and 2025.3 does not.
+    pub fn leaves_sycl_level_to_release(&self) -> bool {
+        self.offload == Some(Offload::Sycl)
+            && self.compiler.driver.default_sycl_level(true).is_some()
+            && self.stated_opt(Pass::Device).is_none()
+            && self.debug(Pass::Device) != DebugInfo::None
     }
 
     fn debug(&self, pass: Pass) -> DebugInfo {

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use super::Site;
 use crate::cache::answers::Answer;
 use crate::driver::{self, Compiler};
+use crate::invocation::listing::{self, Stage};
+use crate::settings::Opt;
 
 /// Each answer is `None` where the compiler is not installed, as in a dry run on another machine.
 #[derive(Clone, Copy)]
@@ -44,6 +46,15 @@ impl Installed<'_> {
     /// The major version of its LLVM.
     pub fn llvm(&self, named: Compiler) -> Option<u32> {
         named.llvm.or_else(|| named.driver.states_llvm_version().then(|| self.compiler()?.llvm)?)
+    }
+
+    /// The level that it gives SYCL device code that has debug info and no `-O`.
+    pub fn sycl_debug_level(&self) -> Option<Opt> {
+        let answer = self.ask(&["-###", "-c", "-fsycl", "-g", "-x", "c++", "/dev/null"])?;
+        listing::read(&answer.text).into_iter().find_map(|job| match job.stage {
+            Stage::Compile(settings) if job.is_device => Some(settings.opt),
+            _ => None,
+        })
     }
 
     /// Whether it takes these flags on a compile.
