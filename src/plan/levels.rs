@@ -133,6 +133,7 @@ fn set_levels(draft: &mut Draft, goals: &[Goal]) {
     let host = others.iter().find(|goal| goal.applies_to == AppliesTo::Host);
     let host_opt = host.map(|goal| goal.settings.opt);
     let needs_restating = driver_would_stop_inlining(&view, host_opt, plain.settings.opt);
+    let stays_scoped = is_fast_for_device_alone(&view, plain);
 
     if link_is_misled(&view, host_opt, plain.settings.opt) {
         // With no plain level at all, the host is at -O0 and the link at its own -O2.
@@ -143,7 +144,7 @@ fn set_levels(draft: &mut Draft, goals: &[Goal]) {
             "the device's level; a host -O0 would reach the device link in LLVM 19",
         );
     } else {
-        set_plain_level(draft, plain);
+        set_plain_level(draft, plain, if stays_scoped { Opt::O3 } else { plain.settings.opt });
         if let Some(host) = host.filter(|_| needs_restating) {
             draft.append("the host's level", host.scoped("-O0"));
             append_device_level(
@@ -153,7 +154,7 @@ fn set_levels(draft: &mut Draft, goals: &[Goal]) {
             );
         }
     }
-    for goal in others {
+    for goal in if stays_scoped { goals } else { others } {
         if draft.view().settings(goal.pass()).opt != goal.settings.opt {
             draft.append(
                 &format!("the {}'s level", goal.name()),
@@ -161,6 +162,15 @@ fn set_levels(draft: &mut Draft, goals: &[Goal]) {
             );
         }
     }
+}
+
+/// Such an `-Ofast` must not become the plain level. icpx would keep its arithmetic for the host under a
+/// later level, and a link would make the whole program flush denormals.
+fn is_fast_for_device_alone(view: &Invocation, goal: &Goal) -> bool {
+    let is_fast = |arg: &Arg| matches!(arg.role, Role::Level(level) if level.opt == Opt::Ofast);
+    goal.applies_to == AppliesTo::Device
+        && goal.settings.opt == Opt::Ofast
+        && !view.level_flags(Pass::Device).any(|arg| is_fast(arg) && arg.applies_to == AppliesTo::Both)
 }
 
 fn driver_would_stop_inlining(view: &Invocation, host: Option<Opt>, device: Opt) -> bool {
@@ -171,9 +181,9 @@ fn driver_would_stop_inlining(view: &Invocation, host: Option<Opt>, device: Opt)
         && device != Opt::O0
 }
 
-/// Leaves one level in the command: the goal's, as a plain flag. It stays in place if it is there already.
-fn set_plain_level(draft: &mut Draft, goal: &Goal) {
-    let flag = goal.settings.opt.to_string();
+/// Leaves one level in the command, as a plain flag. It stays in place if it is there already.
+fn set_plain_level(draft: &mut Draft, goal: &Goal, opt: Opt) {
+    let flag = opt.to_string();
     let is_the_flag =
         |arg: &Arg| arg.carrier == Carrier::None && arg.is_visible() && arg.flag() == flag.as_bytes();
     let last_plain = draft.view().level_flags(goal.pass()).rfind(|arg| arg.carrier == Carrier::None);

@@ -48,14 +48,35 @@ const NO_OVERRIDE_WARNING: &str = "-Wno-overriding-option";
 /// Before: `clang++ -Ofast -c a.cpp`. After: `clang++ -ffast-math -c a.cpp -O0`.
 pub fn keep_fast_math(draft: &mut Draft, stays_fast: impl Fn(Pass) -> bool, cx: &Context) {
     let view = draft.view();
-    let is_fast =
-        |arg: &Arg| arg.role == Role::Level(LevelFlag { opt: Opt::Ofast, has_other_effects: false });
+    let mut words = Vec::<OsString>::new();
+    if !view.sources.is_empty() {
+        words = fast_compile_flags(draft, stays_fast, cx);
+    } else if view.level_flags(Pass::Host).next_back().is_some_and(is_fast) {
+        // On a link, the host's arithmetic picks the start-up code that flushes denormals.
+        words.push("-ffast-math".into());
+    }
+    // The flags go where a flag such as -fno-finite-math-only still wins if it did before.
+    let mut left = draft.args().filter(|arg| is_fast(arg)).count();
+    let goes_first = view.compiler.driver.reads_levels_first();
+    draft.insert("keeps the arithmetic of -Ofast", words, |arg| {
+        left -= usize::from(is_fast(arg));
+        goes_first || left == 0
+    });
+}
+
+/// An `-Ofast` whose arithmetic ends when it is replaced.
+fn is_fast(arg: &Arg) -> bool {
+    arg.role == Role::Level(LevelFlag { opt: Opt::Ofast, has_other_effects: false })
+}
+
+fn fast_compile_flags(draft: &Draft, stays_fast: impl Fn(Pass) -> bool, cx: &Context) -> Vec<OsString> {
+    let view = draft.view();
     let targets = view.targets().unwrap_or_default();
     let mut fast = passes(&view);
     let has_own_level = |target| {
         view.level_flags(Pass::Target(target)).any(|arg| matches!(arg.applies_to, AppliesTo::Target(_)))
     };
-    let compiles_each_target = view.has_device() && !view.sources.is_empty() && !view.follows_host();
+    let compiles_each_target = view.has_device() && !view.follows_host();
     if compiles_each_target && targets.iter().any(has_own_level) {
         fast.retain(|pass| matches!(pass, Pass::Host));
         fast.extend(targets.iter().map(Pass::Target));
@@ -65,12 +86,12 @@ pub fn keep_fast_math(draft: &mut Draft, stays_fast: impl Fn(Pass) -> bool, cx: 
     let is_undone =
         draft.args().rev().take_while(|arg| !is_fast(arg)).any(|arg| arg.words[0].text == "-fno-fast-math");
     if fast.iter().all(|&pass| stays_fast(pass)) {
-        return;
+        return Vec::new();
     }
     let mut words = Vec::<OsString>::new();
     for &pass in &fast {
         let mut flags = vec!["-ffast-math"];
-        if !matches!(pass, Pass::Host) && !view.sources.is_empty() && !is_undone {
+        if !matches!(pass, Pass::Host) && !is_undone {
             let llvm = cx.installed.llvm(view.compiler);
             let limits_complex_range = llvm.is_some_and(|version| version >= 18);
             if llvm == Some(18) && !words.contains(&NO_OVERRIDE_WARNING.into()) {
@@ -83,13 +104,7 @@ pub fn keep_fast_math(draft: &mut Draft, stays_fast: impl Fn(Pass) -> bool, cx: 
         }
         words.extend(flags.iter().flat_map(|flag| for_passes(flag, &[pass], &view)));
     }
-    // The flags go where a flag such as -fno-finite-math-only still wins if it did before.
-    let mut left = draft.args().filter(|arg| is_fast(arg)).count();
-    let goes_first = view.compiler.driver.reads_levels_first();
-    draft.insert("keeps the arithmetic of -Ofast", words, |arg| {
-        left -= usize::from(is_fast(arg));
-        goes_first || left == 0
-    });
+    words
 }
 
 pub fn plan(draft: &mut Draft, before: &Summary) {
