@@ -5,8 +5,6 @@ use std::path::{Path, PathBuf};
 use super::Site;
 use crate::cache::answers::Answer;
 use crate::driver::{self, Compiler};
-use crate::invocation::listing::{self, Stage};
-use crate::settings::Opt;
 
 /// Each answer is `None` where the compiler is not installed, as in a dry run on another machine.
 #[derive(Clone, Copy)]
@@ -48,18 +46,18 @@ impl Installed<'_> {
         named.llvm.or_else(|| named.driver.states_llvm_version().then(|| self.compiler()?.llvm)?)
     }
 
-    /// The level that it gives SYCL device code that has debug info and no `-O`.
-    pub fn sycl_debug_level(&self) -> Option<Opt> {
-        let answer = self.ask(&["-###", "-c", "-fsycl", "-g", "-x", "c++", "/dev/null"])?;
-        listing::read(&answer.text).into_iter().find_map(|job| match job.stage {
-            Stage::Compile(settings) if job.is_device => Some(settings.opt),
-            _ => None,
-        })
+    fn plan_a_compile(&self, flags: &[&str]) -> Option<Answer> {
+        self.ask(&[&["-###", "-c"], flags, &["/dev/null"]].concat())
+    }
+
+    /// The jobs that it lists for a compile with these flags.
+    pub fn listing(&self, flags: &[&str]) -> Option<String> {
+        Some(self.plan_a_compile(flags)?.text)
     }
 
     /// Whether it takes these flags on a compile.
     pub fn accepts(&self, flags: &[&str]) -> Option<bool> {
-        let answer = self.ask(&[&["-###", "-c"], flags, &["/dev/null"]].concat())?;
+        let answer = self.plan_a_compile(flags)?;
         // Before LLVM 17, -### exits 0 after an error.
         Some(answer.succeeded && !answer.text.contains("error: "))
     }

@@ -10,6 +10,7 @@ mod flags;
 pub mod hazards;
 mod levels;
 mod profile;
+mod release;
 mod side_effects;
 mod summary;
 mod target_flags;
@@ -26,11 +27,9 @@ pub use warnings::{Warning, ids as warning_ids};
 
 use crate::argument::{Arg, Generates, Role, response};
 use crate::driver::{Compiler, GCC};
-use crate::invocation::{Invocation, Offload};
 use crate::machine::{Installed, Site};
 use crate::os::os_string;
-use crate::policy::{Origin, Policy, Rules};
-use crate::settings::Opt;
+use crate::policy::{Origin, Policy};
 use draft::Draft;
 use targets::Decision;
 
@@ -70,7 +69,7 @@ impl Plan {
         let mut draft = Draft::new(compiler, args);
         caches::prepare(&mut draft, cx);
         let choice = profile::choose(&draft.view(), cx);
-        draft.compiler = learn_release(&draft.view(), &choice.rules, cx);
+        draft.compiler = release::learn(&draft.view(), &choice.rules, cx);
         let before = Summary::of(&draft.view())?;
         let is_concerned = before.generates.is_some();
 
@@ -124,20 +123,6 @@ impl Plan {
     pub fn averted(&self) -> Vec<Warning> {
         warnings::averted(&self.before, &self.after)
     }
-}
-
-/// The compiler, with the answers to those questions about its release that this command depends on.
-fn learn_release(view: &Invocation, rules: &Rules, cx: &Context) -> Compiler {
-    let mut compiler = view.compiler;
-    if view.offload == Some(Offload::OpenMp) && (rules.sets_opt() || rules.sets_debug()) {
-        // Old releases cannot give the sides different settings.
-        compiler.llvm = cx.installed.llvm(compiler);
-    }
-    // Any other level than -O0 is written out, whatever the default was.
-    if matches!(rules.device.opt(), None | Some(Opt::O0)) && view.leaves_sycl_level_to_release() {
-        compiler.sycl_debug_level = cx.installed.sycl_debug_level();
-    }
-    compiler
 }
 
 /// `-fsycl-host-compiler` gets only the flags inside one option's value, so that value is planned as a
