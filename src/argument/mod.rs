@@ -205,6 +205,11 @@ impl Arg {
             }
     }
 
+    /// Whether it is `-O` with no number, which drivers read differently.
+    pub fn is_bare_level(&self) -> bool {
+        matches!(self.flag(), b"-O" | b"--optimize")
+    }
+
     /// The target in `-Xarch_TARGET` or `-Xsycl-target-backend=TARGET`.
     pub fn carrier_target(&self) -> Option<&str> {
         match (&self.applies_to, self.carrier) {

@@ -49,6 +49,11 @@ impl Driver for Icpx {
         self.implies_sycl
     }
 
+    /// The rules here are those of 2025.3. Release 2024.2 differs in each quirk.
+    fn has_quirks(&self) -> bool {
+        true
+    }
+
     fn bare_level(&self) -> Opt {
         Opt::O2
     }

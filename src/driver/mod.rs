@@ -100,6 +100,11 @@ pub trait Driver: Sync + std::fmt::Debug {
 
     // Levels and debug info.
 
+    /// Whether its releases differ in their [`Quirks`].
+    fn has_quirks(&self) -> bool {
+        false
+    }
+
     /// What `-O` alone means.
     fn bare_level(&self) -> Opt {
         Opt::O1
@@ -210,12 +215,23 @@ pub struct Compiler {
     pub driver: &'static dyn Driver,
     /// The major version of its LLVM.
     pub llvm: Option<u32>,
-    /// The level that it gives SYCL device code that has debug info and no `-O`.
+    pub quirks: Quirks,
+}
+
+/// What a release was seen to do. Where it was not asked, its driver's rule holds.
+#[derive(Clone, Copy, Debug)]
+pub struct Quirks {
+    /// What `-O` alone means.
+    pub bare_level: Option<Opt>,
+    /// The level of SYCL device code that has debug info and no `-O`.
     pub sycl_debug_level: Option<Opt>,
+    /// `-g1` and its like mean the same for a SPIR-V target as for the host.
+    pub spir_takes_line_tables: bool,
 }
 
 impl Compiler {
     pub const fn new(driver: &'static dyn Driver) -> Self {
-        Self { driver, llvm: None, sycl_debug_level: None }
+        let quirks = Quirks { bare_level: None, sycl_debug_level: None, spir_takes_line_tables: false };
+        Self { driver, llvm: None, quirks }
     }
 }

@@ -59,8 +59,9 @@ impl<'a> Invocation<'a> {
         let flag = self
             .level_flags(pass)
             .rfind(|arg| arg.is_direct())
-            .or_else(|| self.level_flags(pass).next_back());
-        match flag?.role {
+            .or_else(|| self.level_flags(pass).next_back())?;
+        match flag.role {
+            Role::Level(level) if flag.is_bare_level() => self.compiler.quirks.bare_level.or(Some(level.opt)),
             Role::Level(level) => Some(level.opt),
             _ => None,
         }
@@ -84,21 +85,13 @@ impl<'a> Invocation<'a> {
         let has_debug_info = || self.debug(pass) != DebugInfo::None;
         let sycl_level = match self.offload {
             Some(Offload::Sycl) if has_debug_info() => {
-                self.compiler.sycl_debug_level.or(self.compiler.driver.default_sycl_level(true))
+                self.compiler.quirks.sycl_debug_level.or(self.compiler.driver.default_sycl_level(true))
             }
             Some(Offload::Sycl) => self.compiler.driver.default_sycl_level(false),
             _ => None,
         };
         // A link with no sources is left to the device linker's own default.
         sycl_level.unwrap_or(if self.sources.is_empty() { Opt::O2 } else { Opt::O0 })
-    }
-
-    /// Whether the device has debug info and no level, in SYCL. icpx 2024 then optimises, and 2025.3 does not.
-    pub fn leaves_sycl_level_to_release(&self) -> bool {
-        self.offload == Some(Offload::Sycl)
-            && self.compiler.driver.default_sycl_level(true).is_some()
-            && self.stated_opt(Pass::Device).is_none()
-            && self.debug(Pass::Device) != DebugInfo::None
     }
 
     fn debug(&self, pass: Pass) -> DebugInfo {
@@ -116,7 +109,7 @@ impl<'a> Invocation<'a> {
         let appended = self.debug_flags(pass).rfind(|arg| arg.carrier == Carrier::None).filter(is_intels);
         let in_order = self.debug_flags(pass).filter(|arg| !is_intels(arg)).chain(appended);
         let stated = in_order.rev().find_map(|arg| match arg.role {
-            Role::Debug(flag) if spir => flag.on_spir,
+            Role::Debug(flag) if spir && !self.compiler.quirks.spir_takes_line_tables => flag.on_spir,
             Role::Debug(flag) => flag.info,
             _ => None,
         });

@@ -1,11 +1,12 @@
-//! Asks the compiler about those of its levels that differ between releases, where a command depends on them.
+//! Asks the compiler about the rules that differ between its releases, where a command depends on them.
 
 use super::Context;
+use crate::argument::{Arg, Role};
 use crate::driver::Compiler;
 use crate::invocation::listing::{self, Stage};
-use crate::invocation::{Invocation, Offload};
+use crate::invocation::{Invocation, Offload, Pass};
 use crate::policy::Rules;
-use crate::settings::Opt;
+use crate::settings::{DebugInfo, Opt, Settings};
 
 /// The command's compiler, with the answers filled in.
 pub fn learn(view: &Invocation, rules: &Rules, cx: &Context) -> Compiler {
@@ -14,17 +15,33 @@ pub fn learn(view: &Invocation, rules: &Rules, cx: &Context) -> Compiler {
         // Old releases cannot give the sides different settings.
         compiler.llvm = cx.installed.llvm(compiler);
     }
-    // Any other level than -O0 is written out, whatever the default was.
-    if matches!(rules.device.opt(), None | Some(Opt::O0)) && view.leaves_sycl_level_to_release() {
-        compiler.sycl_debug_level = sycl_debug_level(cx);
+    if !compiler.driver.has_quirks() {
+        return compiler;
+    }
+    let quirks = &mut compiler.quirks;
+    if view.level_flags(Pass::Host).chain(view.level_flags(Pass::Device)).any(Arg::is_bare_level) {
+        quirks.bare_level = sycl_device_under("-O", cx).map(|device| device.opt);
+    }
+    if view.offload == Some(Offload::Sycl) {
+        let is_special = |arg: &Arg| matches!(arg.role, Role::Debug(flag) if flag.on_spir != flag.info);
+        quirks.spir_takes_line_tables = view.debug_flags(Pass::Device).any(is_special)
+            && sycl_device_under("-g1", cx).is_some_and(|device| device.debug == DebugInfo::Lines);
+        // A policy's level other than -O0 is written out, whatever the default was.
+        if matches!(rules.device.opt(), None | Some(Opt::O0))
+            && view.stated_opt(Pass::Device).is_none()
+            && view.debug_flags(Pass::Device).next().is_some()
+        {
+            quirks.sycl_debug_level = sycl_device_under("-g", cx).map(|device| device.opt);
+        }
     }
     compiler
 }
 
-fn sycl_debug_level(cx: &Context) -> Option<Opt> {
-    let jobs = listing::read(&cx.installed.listing(&["-fsycl", "-g", "-x", "c++"])?);
+/// What the installed compiler gives SYCL device code under this flag alone.
+fn sycl_device_under(flag: &str, cx: &Context) -> Option<Settings> {
+    let jobs = listing::read(&cx.installed.listing(&["-fsycl", flag, "-x", "c++"])?);
     jobs.into_iter().find_map(|job| match job.stage {
-        Stage::Compile(settings) if job.is_device => Some(settings.opt),
+        Stage::Compile(settings) if job.is_device => Some(settings),
         _ => None,
     })
 }

@@ -62,7 +62,7 @@ const OPTIONS: &[&str] = &[
 ];
 
 pub fn register(suite: &mut Suite) {
-    for driver in tools::HIP_DRIVERS.into_iter().chain(["icpx"]) {
+    for driver in tools::HIP_DRIVERS.into_iter().chain(["icpx", "icpx2024"]) {
         suite.add(format!("reported settings are the driver's [{driver}]"), &[driver], move |sandbox| {
             check(sandbox, driver)
         });
@@ -75,7 +75,9 @@ fn check(sandbox: &Sandbox, driver: &str) {
         .write("levels.rsp", "-O1 -g")
         .write("splitcc.toml", "[profiles.odd]\nhost.debug = 'lines'\ndevice.opt = 's'");
     let (own_flags, jobs) = match driver {
-        "icpx" => (SYCL_FLAGS, ["-fsycl -c a.cpp", "-fsycl -c a.cpp", "-fsycl a.cpp", "-c a.cpp"]),
+        "icpx" | "icpx2024" => {
+            (SYCL_FLAGS, ["-fsycl -c a.cpp", "-fsycl -c a.cpp", "-fsycl a.cpp", "-c a.cpp"])
+        }
         _ => (
             HIP_FLAGS,
             [
@@ -90,7 +92,9 @@ fn check(sandbox: &Sandbox, driver: &str) {
     let mut dice = Dice(1030);
     for _ in 0..rounds {
         let flag = |dice: &mut Dice| if dice.below(8) == 0 { dice.pick(own_flags) } else { dice.pick(FLAGS) };
-        let flags: Vec<&str> = (0..dice.below(6)).map(|_| flag(&mut dice)).collect();
+        let mut flags: Vec<&str> = (0..dice.below(6)).map(|_| flag(&mut dice)).collect();
+        // icpx 2024 refuses these two, with or without splitcc.
+        flags.retain(|flag| driver != "icpx2024" || !["-Xarch_host -O3", "-Xarch_device -O3"].contains(flag));
         let line = format!(
             "{} {} {} {}",
             dice.pick(OPTIONS),
