@@ -186,8 +186,8 @@ fn set_plain_level(draft: &mut Draft, goal: &Goal, opt: Opt) {
     let flag = opt.to_string();
     let is_the_flag =
         |arg: &Arg| arg.carrier == Carrier::None && arg.is_visible() && arg.flag() == flag.as_bytes();
-    let last_plain = draft.view().level_flags(goal.pass()).rfind(|arg| arg.carrier == Carrier::None);
-    let is_stated = last_plain.is_some_and(is_the_flag);
+    let counts = |arg: &&Arg| arg.carrier == Carrier::None || !is_replaceable_level(arg);
+    let is_stated = draft.view().level_flags(goal.pass()).rfind(counts).is_some_and(is_the_flag);
     remove_levels(draft, |arg| is_stated && is_the_flag(arg));
     if !is_stated {
         draft.append(&format!("the {}'s level", goal.name()), [flag]);
@@ -196,9 +196,11 @@ fn set_plain_level(draft: &mut Draft, goal: &Goal, opt: Opt) {
 
 fn remove_levels(draft: &mut Draft, stays: impl Fn(&Arg) -> bool) {
     draft.remove("compilers before LLVM 21 refuse or ignore this spelling", Arg::is_fragile_level);
-    draft.remove("replaced by the levels below", |arg| {
-        matches!(arg.role, Role::Level(level) if !level.has_other_effects) && !stays(arg)
-    });
+    draft.remove("replaced by the levels below", |arg| is_replaceable_level(arg) && !stays(arg));
+}
+
+fn is_replaceable_level(arg: &Arg) -> bool {
+    matches!(arg.role, Role::Level(level) if !level.has_other_effects)
 }
 
 /// Appends `-Xarch_device --optimize=2`. A driver that looks only at words that start with `-O` gets
