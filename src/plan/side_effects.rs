@@ -29,7 +29,7 @@ fn for_passes(flag: &str, some: &[Pass], view: &Invocation) -> Vec<OsString> {
 
 /// The arithmetic of `-Ofast` on a GPU. `-ffast-math` would go further there: it also picks less accurate
 /// device libraries, and approximates sine and cosine.
-const FAST_ON_DEVICE: [&str; 8] = [
+const FAST_ON_DEVICE: [&str; 9] = [
     "-fno-honor-infinities",
     "-fno-honor-nans",
     "-fno-math-errno",
@@ -37,6 +37,7 @@ const FAST_ON_DEVICE: [&str; 8] = [
     "-freciprocal-math",
     "-fapprox-func",
     "-fno-signed-zeros",
+    "-fno-rounding-math",
     "-ffp-contract=fast",
 ];
 
@@ -82,9 +83,11 @@ fn fast_compile_flags(draft: &Draft, stays_fast: impl Fn(Pass) -> bool, cx: &Con
         fast.extend(targets.iter().map(Pass::Target));
     }
     fast.retain(|&pass| view.level_flags(pass).next_back().is_some_and(is_fast));
-    // A later -fno-fast-math undoes all of -ffast-math, as it did all of -Ofast.
-    let is_undone =
-        draft.args().rev().take_while(|arg| !is_fast(arg)).any(|arg| arg.words[0].text == "-fno-fast-math");
+    // These undo all of an earlier -ffast-math, as they did all of -Ofast.
+    let starts_afresh = |arg: &Arg| {
+        Pass::Device.sees(arg) && (arg.flag() == b"-fno-fast-math" || arg.flag().starts_with(b"-ffp-model="))
+    };
+    let is_undone = draft.args().rev().take_while(|arg| !is_fast(arg)).any(starts_afresh);
     if fast.iter().all(|&pass| stays_fast(pass)) {
         return Vec::new();
     }
@@ -170,7 +173,10 @@ fn drop_unused_debug_types(draft: &mut Draft, before: &Summary) {
     let had_full =
         |&pass: &Pass| settings_before(before, pass).is_some_and(|old| old.debug == DebugInfo::Full);
     let has_full = |&pass: &Pass| view.settings(pass).debug == DebugInfo::Full;
-    if passes(&view).iter().any(had_full) && !passes(&view).iter().any(has_full) {
+    if view.compiler.driver.takes_clang_options()
+        && passes(&view).iter().any(had_full)
+        && !passes(&view).iter().any(has_full)
+    {
         draft.remove("it has no use without full debug info", |arg| {
             arg.flag().ends_with(b"eliminate-unused-debug-types")
         });
