@@ -1,0 +1,191 @@
+//! Compares what a driver does for a command alone with what it does through splitcc.
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use crate::support::{Outcome, jobs};
+
+/// Words of a job that say its level or debug info, or that the driver derives from those alone.
+const LEVEL_WORDS: &str = include_str!("../../cases/flags/level-words.txt");
+const ICPX_LEVEL_WORDS: &str = include_str!("../../cases/flags/icpx-level-words.txt");
+const GCC_LEVEL_WORDS: &str = include_str!("../../cases/flags/gcc-level-words.txt");
+
+/// One command's two `-###` listings.
+pub struct Pair<'a> {
+    pub alone: &'a Outcome,
+    pub through: &'a Outcome,
+    pub typed: &'a str,
+    /// The policy chooses the chips.
+    pub sets_targets: bool,
+}
+
+impl Pair<'_> {
+    fn has_only_scoped_levels(&self) -> bool {
+        let words: Vec<&str> = self.typed.split_whitespace().collect();
+        let levels = || words.windows(2).filter(|pair| pair[1].starts_with("-O") || pair[1].starts_with('@'));
+        levels().next().is_some() && levels().all(|pair| pair[0].starts_with("-Xarch_"))
+    }
+}
+
+/// A known gap: the driver itself warns that the command contradicts its `-Ofast`, and keeps a part of it.
+pub fn contradicts_fast(alone: &Outcome) -> bool {
+    alone.stderr.contains("overriding '-ffp-model=precise' option with '-Ofast'")
+}
+
+pub fn works(outcome: &Outcome) -> bool {
+    outcome.status.success() && !diagnostics(outcome).iter().any(|line| line.contains("error: "))
+}
+
+/// The compiler's own messages.
+fn diagnostics(outcome: &Outcome) -> BTreeSet<&str> {
+    let is_message =
+        |line: &&str| ["warning", "error", "remark"].iter().any(|kind| line.contains(&format!("{kind}: ")));
+    outcome
+        .stderr
+        .lines()
+        .filter(|line| !line.starts_with(' ') && !line.starts_with("splitcc: warning"))
+        .filter(is_message)
+        .collect()
+}
+
+pub fn new_diagnostics(alone: &Outcome, through: &Outcome) -> Option<String> {
+    // A message about a chip is the same message once the policy has chosen another chip, and so for a
+    // debug flag and for the two spellings of fast arithmetic.
+    static SUBJECT: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new("gfx[0-9a-f]+(:xnack-|-generic)?|fiji|'-g[a-z0-9-]*'|'-debug'|'-Ofast'|'-ffast-math'")
+            .unwrap()
+    });
+    let old: Vec<_> = diagnostics(alone).iter().map(|line| SUBJECT.replace_all(line, "")).collect();
+    let new: Vec<&str> = diagnostics(through)
+        .into_iter()
+        .filter(|line| !old.contains(&SUBJECT.replace_all(line, "")))
+        .collect();
+    (!new.is_empty() || !through.status.success()).then(|| format!("{}, with {new:?}", through.status))
+}
+
+pub struct Judge {
+    level_words: Regex,
+    is_llvm_15: bool,
+    is_icpx: bool,
+}
+
+impl Judge {
+    pub fn new(driver: &str) -> Self {
+        let own = match driver {
+            "icpx" | "icpx2024" => ICPX_LEVEL_WORDS,
+            "gcc" => GCC_LEVEL_WORDS,
+            _ => "",
+        };
+        let patterns: Vec<&str> = LEVEL_WORDS.lines().chain(own.lines()).collect();
+        Self {
+            level_words: Regex::new(&format!("^(?:{})$", patterns.join("|"))).unwrap(),
+            is_llvm_15: matches!(driver, "clang15" | "hipcc5"),
+            is_icpx: driver.starts_with("icpx"),
+        }
+    }
+
+    /// Each side must have what the profile asks, and otherwise what it had. `asked` has the host's first.
+    pub fn other_settings(&self, pair: &Pair, asked: [&str; 2]) -> Option<String> {
+        let (before, after) = (jobs::read(&pair.alone.stderr), jobs::read(&pair.through.stderr));
+        if self.is_llvm_15
+            && before.iter().any(|job| job.words.iter().any(|word| word == "-fopenmp-is-device"))
+        {
+            // A known gap, which splitcc warns about: both sides get the same settings.
+            return None;
+        }
+        if pair.sets_targets && pair.typed.contains("-Xarch_gfx") {
+            return None;
+        }
+        if self.is_icpx && pair.has_only_scoped_levels() {
+            // splitcc makes icpx heed a level that it would ignore.
+            return None;
+        }
+        let needs_lines =
+            ["-qopt-report", "-fsave-optimization-record"].iter().any(|flag| pair.typed.contains(flag));
+        let settings = |jobs: &[jobs::Job], asked: [&str; 2]| -> BTreeSet<(bool, String)> {
+            let with_asked = |job: &jobs::Job| {
+                let parts = asked[usize::from(job.is_device)].split(' ').zip(job.settings.split(' '));
+                let parts: Vec<&str> =
+                    parts.map(|(asked, own)| if asked == "-" { own } else { asked }).collect();
+                if needs_lines { parts.join(" ").replace("none", "lines") } else { parts.join(" ") }
+            };
+            jobs.iter().map(|job| (job.is_device, with_asked(job))).collect()
+        };
+        let (wanted, got) = (settings(&before, asked), settings(&after, ["- -"; 2]));
+        (wanted != got).then(|| format!("wanted {wanted:?}, got {got:?}"))
+    }
+
+    /// Every other word of every job must stay, the linkers' included.
+    pub fn other_words(&self, pair: &Pair) -> Option<String> {
+        if pair.sets_targets && pair.typed.contains("-Xarch_gfx") {
+            // The flags for one target rightly go with it.
+            return None;
+        }
+        if pair.typed.contains("-generic") && pair.typed.contains("-mcode-object-version=4") {
+            // Only the back end refuses this, so the listing does not show that splitcc has repaired it.
+            return None;
+        }
+        let [before, after] = [pair.alone, pair.through].map(|outcome| {
+            let mut words = words(&outcome.stderr, pair.sets_targets);
+            words.retain(|(job, word)| !self.level_words.is_match(word) && !may_differ(job, word, pair));
+            words
+        });
+        let (lost, gained): (Vec<_>, Vec<_>) =
+            (before.difference(&after).collect(), after.difference(&before).collect());
+        (before != after).then(|| format!("lost {lost:?}, gained {gained:?}"))
+    }
+}
+
+/// Each word of a listing, with the name of its job: "host", a chip or "device", or another program.
+fn words(listing: &str, sets_targets: bool) -> BTreeSet<(String, String)> {
+    let front_ends = jobs::read(listing).into_iter().map(|job| match (job.is_device, sets_targets) {
+        (false, _) => ("host".to_owned(), job.words),
+        (true, true) => ("device".to_owned(), job.words),
+        (true, false) => (job.target, job.words),
+    });
+    let is_another_job = |line: &&str| {
+        [" \"", " /", " as ", " objcopy "].iter().any(|start| line.starts_with(start))
+            && !line.contains("\"-cc1\"")
+    };
+    let others = listing.lines().filter(is_another_job).map(|line| {
+        let words = shell_words::split(line).unwrap();
+        (words[0].rsplit('/').next().unwrap().to_owned(), words)
+    });
+    // The check of object sizes exists only under the optimiser.
+    let without_check =
+        |word: &str| word.replace(",object-size", "").replace("object-size,", "").replace("object-size", "");
+    let mut all = BTreeSet::new();
+    for (job, words) in front_ends.chain(others) {
+        all.extend(words.iter().map(|word| (job.clone(), without_check(word))));
+    }
+    assert!(!all.is_empty(), "no job in {listing}");
+    all
+}
+
+fn may_differ(job: &str, word: &str, pair: &Pair) -> bool {
+    let has = |flag: &str| pair.typed.contains(flag);
+    let about_targets = ["gfx", "fiji", "xnack", "sramecc", "wavefront", "oclc_", "-f32=", "-target-feature"];
+    word.contains("/tmp/")
+        || (pair.sets_targets && about_targets.iter().any(|part| word.contains(part)))
+        // GCC hands -I on in a response file of its own when the command has one.
+        || (job.starts_with("cc1") && has("@") && word == "-I")
+        // Alone, this check is all that links the sanitiser's library.
+        || (has("-fsanitize=object-size") && job.ends_with("ld"))
+        || (has("-Ofast") && stands_for_fast(job, word, pair.typed))
+}
+
+/// GCC shows -Ofast's arithmetic only in its macros, which `cases` checks. The rest have no effect.
+fn stands_for_fast(job: &str, word: &str, typed: &str) -> bool {
+    match (job, word) {
+        ("cc1" | "cc1plus", "-ffast-math") | ("host", "-fgpu-approx-transcendentals") => true,
+        (_, "-fcx-limited-range" | "-Wno-overriding-option") => true,
+        // A known gap: -Ofast flushes the host's denormals even after -fno-fast-math.
+        _ => {
+            typed.contains("-fno-fast-math")
+                && (word.ends_with("crtfastmath.o")
+                    || (job == "host" && word.starts_with("-fdenormal-fp-math")))
+        }
+    }
+}

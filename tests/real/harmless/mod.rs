@@ -1,0 +1,163 @@
+//! The law that what works alone works through splitcc, and means the same apart from what the policy
+//! asks for. Seeded commands run on the real driver both ways. `SPLITCC_TEST_COMMANDS` sets how many
+//! each driver gets.
+
+mod compare;
+
+use compare::{Judge, Pair, contradicts_fast, new_diagnostics, works};
+
+use crate::Suite;
+use crate::support::{Dice, Run, Sandbox, tools};
+
+/// What build systems and distributions pass, one choice on each line.
+const COMMON: &str = include_str!("../../cases/flags/common.txt");
+const CLANG: &str = include_str!("../../cases/flags/clang.txt");
+const HIP: &str = include_str!("../../cases/flags/hip.txt");
+const ICPX: &str = include_str!("../../cases/flags/icpx.txt");
+
+const LEVELS: &[&str] = &[
+    "",
+    "-g",
+    "-g",
+    "-O0 -g",
+    "-O0",
+    "-g -O2",
+    "-O2 -g -DNDEBUG",
+    "-O3 -DNDEBUG",
+    "-Og -ggdb3",
+    "-Ofast -g",
+    "-Ofast",
+    "-Os -g1",
+    "-g -O",
+];
+const OPTIONS: &[&str] = &[
+    "",
+    "",
+    "",
+    "--profile debug",
+    "--profile debug",
+    "--profile device-debug",
+    "--profile relwithdebinfo",
+    "--profile lean",
+    "--profile bare",
+    "--profile unoptimized",
+    "--profile host-level",
+    "--profile device-info",
+    "--build-type Debug",
+    "--arch gfx1031",
+];
+const POLICY: &str = "[profiles.lean]\nhost = { opt = 0, debug = 'full' }\ndevice = { opt = 3, debug = 'none' }\n\
+                      [profiles.bare]\nhost = { opt = 1, debug = 'none' }\ndevice = { opt = 2, debug = 'lines' }\n\
+                      [profiles.host-level]\nhost.opt = 0\n[profiles.device-info]\ndevice.debug = 'none'";
+
+/// The level and debug info that a profile asks for the host and the device. `-` is as the command has it.
+fn asked(profile: &str) -> [&'static str; 2] {
+    match profile {
+        "debug" => ["O0 full", "O2 lines"],
+        "relwithdebinfo" => ["- -", "- lines"],
+        "release" => ["- -", "- -"],
+        "device-debug" => ["O0 full", "Og full"],
+        "unoptimized" => ["O0 full", "O0 full"],
+        "lean" => ["O0 full", "O3 none"],
+        "bare" => ["O1 none", "O2 lines"],
+        "host-level" => ["O0 -", "- -"],
+        "device-info" => ["- -", "- none"],
+        _ => panic!("no profile is named {profile}"),
+    }
+}
+
+/// As upstream glibc does, this warns about hardening without the optimiser.
+const SOURCE: &str = "#if defined _FORTIFY_SOURCE && _FORTIFY_SOURCE > 0 && !defined __OPTIMIZE__\n\
+                      #warning hardening needs the optimiser\n#endif\nint twice(int a);\nint twice(int a) { return 2 * a; }\n";
+
+pub fn register(suite: &mut Suite) {
+    let count = std::env::var("SPLITCC_TEST_COMMANDS").map_or(30, |count| count.parse().unwrap());
+    let drivers = tools::HIP_DRIVERS.into_iter().chain(tools::MORE_CLANGS).chain(["icpx", "icpx2024", "gcc"]);
+    for (seed, driver) in drivers.enumerate() {
+        suite.add(format!("what works alone works the same [{driver}]"), &[driver], move |sandbox| {
+            check(sandbox, driver, count, Dice(1030 + seed as u64))
+        });
+    }
+}
+
+fn command(driver: &str, dice: &mut Dice) -> String {
+    let (pools, jobs): (&[&str], &[&str]) = match driver {
+        "gcc" => (&[COMMON], &["-c a.cpp", "-c a.cpp", "-x c -c a.c", "-E a.cpp", "-shared a.cpp"]),
+        "icpx" | "icpx2024" => (
+            &[COMMON, COMMON, CLANG, ICPX],
+            &[
+                "-fsycl -c a.cpp",
+                "-fsycl -c a.cpp",
+                "-fsycl a.cpp",
+                "-fsycl a.o",
+                "-fsycl -fsycl-targets=spir64_gen -Xs '-device pvc' -c a.cpp",
+                "-fsycl-device-only a.cpp",
+                "-fiopenmp -fopenmp-targets=spir64 -c a.cpp",
+                "-fiopenmp -fopenmp-targets=spir64_gen -c a.cpp",
+                "-c a.cpp",
+            ],
+        ),
+        _ => (
+            &[COMMON, COMMON, CLANG, HIP],
+            &[
+                "--offload-arch=gfx1030 -c k.hip",
+                "--offload-arch=gfx1030 -c k.hip",
+                "--offload-arch=gfx90a --offload-arch=gfx1030 -x hip -c a.cpp -o a.out.o",
+                "--offload-arch=fiji -c k.hip",
+                "--offload-arch=gfx1030 --cuda-device-only -S k.hip -o k.s",
+                "--offload-arch=gfx1030 --cuda-host-only -c k.hip",
+                "--offload-arch=gfx1030 -E k.hip",
+                "--offload-arch=gfx1030 -fgpu-rdc --hip-link a.o",
+                "--offload-arch=gfx1030 k.hip",
+                "--offload-arch=gfx1030 -fopenmp -c a.cpp",
+                "-x c -c a.c",
+            ],
+        ),
+    };
+    let mut words = vec![dice.pick(LEVELS)];
+    for _ in 0..dice.below(7) {
+        let choices: Vec<&str> = dice.pick(pools).lines().collect();
+        words.insert(dice.below(words.len() + 1), dice.pick(&choices));
+    }
+    format!("{} {} {}", tools::bare(driver), words.join(" "), dice.pick(jobs))
+}
+
+fn check(sandbox: &Sandbox, driver: &str, count: usize, mut dice: Dice) {
+    for file in ["k.hip", "a.cpp", "a.c"] {
+        sandbox.write(file, SOURCE);
+    }
+    sandbox.write("a.o", "").write("empty.h", "").write("splitcc.toml", POLICY);
+    sandbox.write("levels.rsp", "-O2 -g \"-DTEXT=a b\"").write("windows.rsp", r"-O1 -g -DWINDOWS=a\b");
+    sandbox.write("empty-word.rsp", "-O3 -DBEFORE \"\" -DAFTER");
+    let judge = Judge::new(driver);
+    let (mut compared, mut faults) = (0, Vec::new());
+    while compared < count {
+        let (typed, options) = (command(driver, &mut dice), dice.pick(OPTIONS));
+        let is_real = dice.below(16) == 0;
+        let run = |start: &str, end: &str| sandbox.run(&format!("{start} {typed} {end}")).outcome();
+        let alone = run("", "'-###'");
+        if !works(&alone) || contradicts_fast(&alone) {
+            continue;
+        }
+        compared += 1;
+        let through = run(&format!("splitcc {options}"), "'-###'");
+        let report = sandbox.run(&format!("splitcc explain --json {options} {typed}")).ok().json();
+        let pair = Pair {
+            alone: &alone,
+            through: &through,
+            typed: &typed,
+            sets_targets: options.contains("--arch"),
+        };
+        let mut fault = new_diagnostics(&alone, &through)
+            .or_else(|| judge.other_settings(&pair, asked(report["profile"].as_str().unwrap())))
+            .or_else(|| judge.other_words(&pair));
+        if fault.is_none() && is_real {
+            let alone = run("", "");
+            fault = works(&alone)
+                .then(|| new_diagnostics(&alone, &run(&format!("splitcc {options}"), "")))
+                .flatten();
+        }
+        faults.extend(fault.map(|fault| format!("{fault}\n    in splitcc {options} {typed}")));
+    }
+    assert!(faults.is_empty(), "{} of {count} commands differ:\n{}", faults.len(), faults.join("\n"));
+}
