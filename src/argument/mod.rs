@@ -98,7 +98,8 @@ pub enum Role {
     HostCompiler,
     HostCompilerOptions,
     DriverMode,
-    GccOffload,
+    /// A way to build for a device whose sides splitcc cannot part.
+    OtherOffload,
     On(Switch),
     Off(Switch),
     Only(Generates),

@@ -6,27 +6,56 @@ use crate::argument::{Arg, Role};
 const NDEBUG: &[u8] = b"NDEBUG";
 const FORTIFY: &[u8] = b"_FORTIFY_SOURCE";
 
+/// How an argument reaches the preprocessor, which reads these in order wherever they stand in the command.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Way {
+    /// GCC's `-fhardened`.
+    Implied,
+    Plain,
+    /// Behind `-Wp,` or `-Xpreprocessor`.
+    PassedOn,
+    /// Behind `-Xclang`.
+    Direct,
+}
+
+impl Way {
+    pub fn of(arg: &Arg) -> Self {
+        match arg.flag() {
+            _ if arg.is_direct() => Self::Direct,
+            b"-fhardened" => Self::Implied,
+            [b'-', b'W', b'p', b',', ..] | b"-Xpreprocessor" => Self::PassedOn,
+            _ => Self::Plain,
+        }
+    }
+}
+
 /// Each macro that an argument sets, with its value, or `None` where it undefines it.
 fn settings(arg: &Arg) -> Vec<(&[u8], Option<&[u8]>)> {
     fn setting(is_define: bool, text: &[u8]) -> (&[u8], Option<&[u8]>) {
         let mut parts = text.splitn(2, |&byte| byte == b'=');
         (parts.next().unwrap_or_default(), is_define.then(|| parts.next().unwrap_or(b"1")))
     }
-    match arg.flag().strip_prefix(b"-Wp,") {
+    match Way::of(arg) {
+        Way::Implied => vec![(FORTIFY, Some(b"3"))],
+        Way::Plain | Way::Direct => vec![setting(arg.role == Role::Define, arg.value())],
         // Fedora writes -Wp,-U_FORTIFY_SOURCE,-D_FORTIFY_SOURCE=3.
-        Some(list) => {
-            let flags =
-                list.split(|&byte| byte == b',').filter(|flag| matches!(flag, [b'-', b'D' | b'U', ..]));
-            flags.map(|flag| setting(flag[1] == b'D', &flag[2..])).collect()
+        Way::PassedOn => {
+            let mut words = arg.value().split(|&byte| byte == b',');
+            let mut all = Vec::new();
+            while let Some(word) = words.next() {
+                if let [b'-', letter @ (b'D' | b'U'), text @ ..] = word {
+                    let text = if text.is_empty() { words.next().unwrap_or_default() } else { text };
+                    all.push(setting(*letter == b'D', text));
+                }
+            }
+            all
         }
-        None => vec![setting(arg.role == Role::Define, arg.value())],
     }
 }
 
 pub fn is_watched(arg: &Arg) -> bool {
-    let may_be = arg.value().starts_with(NDEBUG)
-        || arg.value().starts_with(FORTIFY)
-        || arg.flag().starts_with(b"-Wp,");
+    let may_be =
+        arg.value().starts_with(NDEBUG) || arg.value().starts_with(FORTIFY) || Way::of(arg) != Way::Plain;
     may_be && settings(arg).iter().any(|(name, _)| [NDEBUG, FORTIFY].contains(name))
 }
 
@@ -36,7 +65,7 @@ pub fn is_plain_macro(arg: &Arg) -> bool {
 }
 
 impl<'a> Invocation<'a> {
-    /// The last argument to set a macro, with the value. What `-Wp` holds comes after all others.
+    /// The argument that has the last word on a macro, with the value.
     fn last_setting(&self, name: &[u8], pass: Pass) -> Option<(&'a Arg, Option<&'a [u8]>)> {
         let args = self
             .known
@@ -46,7 +75,7 @@ impl<'a> Invocation<'a> {
         let all = args.flat_map(|arg| {
             settings(arg).into_iter().filter(|set| set.0 == name).map(move |set| (arg, set.1))
         });
-        all.max_by_key(|(arg, _)| arg.flag().starts_with(b"-Wp,"))
+        all.max_by_key(|(arg, _)| Way::of(arg))
     }
 
     /// Whether the host's flags define (`true`) or undefine NDEBUG last.

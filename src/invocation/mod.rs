@@ -14,7 +14,7 @@ use serde::Serialize;
 
 pub use guess::guess_compiler;
 pub use levels::Pass;
-pub use macros::is_plain_macro;
+pub use macros::{Way, is_plain_macro};
 
 use crate::arch;
 use crate::argument::{Arg, Generates, Job, Role, Switch};
@@ -184,8 +184,8 @@ fn job(args: &[&Arg], sources: &[Source]) -> Job {
             // A word added after a dangling option would become its value.
             Role::Incomplete => Job::Query,
             Role::DriverMode if !matches!(arg.value(), b"gcc" | b"g++" | b"cpp") => Job::Query,
-            // GCC has one level for both sides, so a host level would reach its offloaded code.
-            Role::GccOffload if arg.value() != b"disable" => Job::Query,
+            // GCC has one level for both sides, and icpx one kind of debug info for an FPGA and its host.
+            Role::OtherOffload if arg.value() != b"disable" => Job::Query,
             _ => Job::Link,
         });
         inputs += usize::from(matches!(arg.role, Role::Input | Role::LinkerInput));

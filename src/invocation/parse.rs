@@ -114,7 +114,9 @@ fn carried_role(arg: &Arg, driver: &dyn Driver) -> (Role, usize) {
             return (Role::ToolchainArch, "-march=".len());
         }
         (Carrier::Toolchain, Role::Level(_) | Role::Debug(_)) => reaches_all_frontends,
-        (Carrier::Frontend, role) => matches!(role, Role::Level(_)),
+        (Carrier::Frontend, role) => {
+            values == 0 && matches!(role, Role::Level(_) | Role::Define | Role::Undefine)
+        }
         (_, Role::Level(_) | Role::Debug(_) | Role::Define | Role::Undefine | Role::CodeObject) => {
             values == 0
         }

@@ -75,7 +75,8 @@ fn keep_from_device(
 }
 
 fn is_ordinary(arg: &Arg) -> bool {
-    matches!(arg.role, Role::Other | Role::Define | Role::Undefine) && arg.flag().starts_with(b"-")
+    matches!(arg.role, Role::Other | Role::Define | Role::Undefine | Role::OtherOffload)
+        && arg.flag().starts_with(b"-")
 }
 
 /// Inputs and outputs are never removed, nor is what another key of the policy governs.

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use super::draft::Draft;
 use super::{Context, Summary};
 use crate::argument::{AppliesTo, Arg, Carrier, Generates, LevelFlag, Role, Word};
-use crate::invocation::{Invocation, Pass};
+use crate::invocation::{Invocation, Pass, Way};
 use crate::settings::{DebugInfo, Opt, Settings};
 
 /// The passes of a command that can have settings of their own.
@@ -156,13 +156,15 @@ fn undefine_fortify(draft: &mut Draft, before: &Summary) {
     let view = draft.view();
     let mut lowered = lowered_passes(&view, before);
     lowered.retain(|&pass| view.fortifies(pass).is_some());
-    // The preprocessor reads what -Wp holds after every -D and -U.
-    let is_passed_on = |&pass| view.fortifies(pass).is_some_and(|arg| arg.flag().starts_with(b"-Wp,"));
-    let flag = if lowered.iter().any(is_passed_on) { "-Wp,-U_FORTIFY_SOURCE" } else { "-U_FORTIFY_SOURCE" };
-    draft.append(
-        "hardening needs the optimiser, and glibc warns without it",
-        for_passes(flag, &lowered, &view),
-    );
+    let words = match lowered.iter().filter_map(|&pass| view.fortifies(pass)).map(Way::of).max() {
+        None => return,
+        // GCC leaves the macro out by itself, and says so.
+        Some(Way::Implied) => vec!["-Wno-hardened".into()],
+        Some(Way::Plain) => for_passes("-U_FORTIFY_SOURCE", &lowered, &view),
+        Some(Way::PassedOn) => for_passes("-Wp,-U_FORTIFY_SOURCE", &lowered, &view),
+        Some(Way::Direct) => vec!["-Xclang".into(), "-U_FORTIFY_SOURCE".into()],
+    };
+    draft.append("hardening needs the optimiser, and there is a warning without it", words);
 }
 
 /// clang calls these flags unused unless some pass has full debug info, and `-Werror` makes that fatal.

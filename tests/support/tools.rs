@@ -27,6 +27,7 @@ pub fn path(tool: &str) -> String {
             format!("{}/{}/bin/clang++", root(), tool.replace("clang", "clang-"))
         }
         "gcc" => "/usr/bin/g++".to_owned(),
+        "new-gcc" => own("icpx/bin/x86_64-conda-linux-gnu-g++"),
         "cmake3" => "/usr/bin/cmake".to_owned(),
         "cmake4" => own("tools/bin/cmake"),
         "sccache" => own("tools/bin/sccache"),
