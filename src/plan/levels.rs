@@ -46,7 +46,7 @@ impl Goal {
 
 pub fn plan(draft: &mut Draft, choice: &Choice, cx: &Context) {
     let view = draft.view();
-    let goals = goals(&view, &choice.rules);
+    let mut goals = goals(&view, &choice.rules);
     let is_link_only = view.sources.is_empty();
     let Some(first) = goals.first() else {
         return;
@@ -55,21 +55,14 @@ pub fn plan(draft: &mut Draft, choice: &Choice, cx: &Context) {
     let must_state =
         is_link_only && choice.rules.device.opt().is_some() && view.stated_opt(first.pass()).is_none();
     if must_state || !levels_are_right(&view, &goals) {
-        let stays_fast = |pass: Pass| {
-            let mut goals = goals
-                .iter()
-                .filter(|goal| (goal.applies_to == AppliesTo::Host) == matches!(pass, Pass::Host));
-            goals.all(|goal| goal.settings.opt == Opt::Ofast)
-        };
-        side_effects::keep_fast_math(draft, stays_fast, cx);
-        set_levels(draft, &goals);
+        replace_levels(draft, &mut goals, cx);
     }
     if !is_link_only
         && set_debug_info(draft, &goals, &choice.rules)
         && !levels_are_right(&draft.view(), &goals)
     {
         // icpx's default level depends on the debug flags.
-        set_levels(draft, &goals);
+        replace_levels(draft, &mut goals, cx);
     }
 }
 
@@ -124,16 +117,41 @@ fn levels_are_right(view: &Invocation, goals: &[Goal]) -> bool {
     goals.iter().all(is_right) && !link_is_misled(view, view.stated_opt(Pass::Host), goals[0].settings.opt)
 }
 
+/// Sets the levels, and keeps each side's arithmetic.
+///
+/// `-Ofast` either stays where it is or becomes `-O3`. In a new place it would undo a flag such as
+/// `-fno-finite-math-only`, or reach the other side.
+fn replace_levels(draft: &mut Draft, goals: &mut [Goal], cx: &Context) {
+    let view = draft.view();
+    let plain = &goals[0];
+    let fast_stays = plain.settings.opt == Opt::Ofast
+        && is_plainly_stated(&view, plain)
+        && !link_is_misled(&view, host_goal(goals).map(|host| host.settings.opt), Opt::Ofast);
+    for goal in goals.iter_mut().filter(|goal| goal.settings.opt == Opt::Ofast && !fast_stays) {
+        goal.settings.opt = Opt::O3;
+    }
+    let stays_fast = |pass: Pass| {
+        let is_for_pass = |goal: &&Goal| (goal.applies_to == AppliesTo::Host) == matches!(pass, Pass::Host);
+        goals.iter().filter(is_for_pass).all(|goal| goal.settings.opt == Opt::Ofast)
+    };
+    side_effects::keep_fast_math(draft, stays_fast, cx);
+    set_levels(draft, goals);
+}
+
+/// The host's goal, where it is not the one that plain flags serve.
+fn host_goal(goals: &[Goal]) -> Option<&Goal> {
+    goals[1..].iter().find(|goal| goal.applies_to == AppliesTo::Host)
+}
+
 /// The device's level goes plainly, and each other goal's behind its `-Xarch_*`.
 ///
 /// Before: `clang++ -O0 -c k.hip`. After: `clang++ -c k.hip -O2 -Xarch_host -O0`.
 fn set_levels(draft: &mut Draft, goals: &[Goal]) {
     let view = draft.view();
     let (plain, others) = (&goals[0], &goals[1..]);
-    let host = others.iter().find(|goal| goal.applies_to == AppliesTo::Host);
+    let host = host_goal(goals);
     let host_opt = host.map(|goal| goal.settings.opt);
     let needs_restating = driver_would_stop_inlining(&view, host_opt, plain.settings.opt);
-    let stays_scoped = is_fast_for_device_alone(&view, plain);
 
     if link_is_misled(&view, host_opt, plain.settings.opt) {
         // With no plain level at all, the host is at -O0 and the link at its own -O2.
@@ -144,7 +162,7 @@ fn set_levels(draft: &mut Draft, goals: &[Goal]) {
             "the device's level; a host -O0 would reach the device link in LLVM 19",
         );
     } else {
-        set_plain_level(draft, plain, if stays_scoped { Opt::O3 } else { plain.settings.opt });
+        set_plain_level(draft, plain);
         if let Some(host) = host.filter(|_| needs_restating) {
             draft.append("the host's level", host.scoped("-O0"));
             append_device_level(
@@ -154,7 +172,7 @@ fn set_levels(draft: &mut Draft, goals: &[Goal]) {
             );
         }
     }
-    for goal in if stays_scoped { goals } else { others } {
+    for goal in others {
         if draft.view().settings(goal.pass()).opt != goal.settings.opt {
             draft.append(
                 &format!("the {}'s level", goal.name()),
@@ -162,15 +180,6 @@ fn set_levels(draft: &mut Draft, goals: &[Goal]) {
             );
         }
     }
-}
-
-/// Such an `-Ofast` must not become the plain level. icpx would keep its arithmetic for the host under a
-/// later level, and a link would make the whole program flush denormals.
-fn is_fast_for_device_alone(view: &Invocation, goal: &Goal) -> bool {
-    let is_fast = |arg: &Arg| matches!(arg.role, Role::Level(level) if level.opt == Opt::Ofast);
-    goal.applies_to == AppliesTo::Device
-        && goal.settings.opt == Opt::Ofast
-        && !view.level_flags(Pass::Device).any(|arg| is_fast(arg) && arg.applies_to == AppliesTo::Both)
 }
 
 fn driver_would_stop_inlining(view: &Invocation, host: Option<Opt>, device: Opt) -> bool {
@@ -181,17 +190,23 @@ fn driver_would_stop_inlining(view: &Invocation, host: Option<Opt>, device: Opt)
         && device != Opt::O0
 }
 
-/// Leaves one level in the command, as a plain flag. It stays in place if it is there already.
-fn set_plain_level(draft: &mut Draft, goal: &Goal, opt: Opt) {
-    let flag = opt.to_string();
-    let is_the_flag =
-        |arg: &Arg| arg.carrier == Carrier::None && arg.is_visible() && arg.flag() == flag.as_bytes();
-    let counts = |arg: &&Arg| arg.carrier == Carrier::None || !is_replaceable_level(arg);
-    let is_stated = draft.view().level_flags(goal.pass()).rfind(counts).is_some_and(is_the_flag);
-    remove_levels(draft, |arg| is_stated && is_the_flag(arg));
+/// Leaves one level in the command: the goal's, as a plain flag. It stays in place if it is there already.
+fn set_plain_level(draft: &mut Draft, goal: &Goal) {
+    let is_stated = is_plainly_stated(&draft.view(), goal);
+    remove_levels(draft, |arg| is_stated && is_plain_level(arg, goal.settings.opt));
     if !is_stated {
-        draft.append(&format!("the {}'s level", goal.name()), [flag]);
+        draft.append(&format!("the {}'s level", goal.name()), [goal.settings.opt.to_string()]);
     }
+}
+
+fn is_plain_level(arg: &Arg, opt: Opt) -> bool {
+    arg.carrier == Carrier::None && arg.is_visible() && arg.flag() == opt.to_string().as_bytes()
+}
+
+/// Whether the goal's level would be the last one once the scoped levels are gone.
+fn is_plainly_stated(view: &Invocation, goal: &Goal) -> bool {
+    let counts = |arg: &&Arg| arg.carrier == Carrier::None || !is_replaceable_level(arg);
+    view.level_flags(goal.pass()).rfind(counts).is_some_and(|arg| is_plain_level(arg, goal.settings.opt))
 }
 
 fn remove_levels(draft: &mut Draft, stays: impl Fn(&Arg) -> bool) {

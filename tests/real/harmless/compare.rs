@@ -106,7 +106,9 @@ impl Judge {
             ["-qopt-report", "-fsave-optimization-record"].iter().any(|flag| pair.typed.contains(flag));
         let settings = |jobs: &[jobs::Job], asked: [&str; 2]| -> BTreeSet<(bool, String)> {
             let with_asked = |job: &jobs::Job| {
-                let parts = asked[usize::from(job.is_device)].split(' ').zip(job.settings.split(' '));
+                // The arithmetic of -Ofast is judged by the other words.
+                let own = job.settings.replace("Ofast", "O3");
+                let parts = asked[usize::from(job.is_device)].split(' ').zip(own.split(' '));
                 let parts: Vec<&str> =
                     parts.map(|(asked, own)| if asked == "-" { own } else { asked }).collect();
                 if needs_lines { parts.join(" ").replace("none", "lines") } else { parts.join(" ") }

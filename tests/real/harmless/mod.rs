@@ -42,13 +42,15 @@ const OPTIONS: &[&str] = &[
     "--profile bare",
     "--profile unoptimized",
     "--profile host-level",
+    "--profile device-level",
     "--profile device-info",
     "--build-type Debug",
     "--arch gfx1031",
 ];
 const POLICY: &str = "[profiles.lean]\nhost = { opt = 0, debug = 'full' }\ndevice = { opt = 3, debug = 'none' }\n\
                       [profiles.bare]\nhost = { opt = 1, debug = 'none' }\ndevice = { opt = 2, debug = 'lines' }\n\
-                      [profiles.host-level]\nhost.opt = 0\n[profiles.device-info]\ndevice.debug = 'none'";
+                      [profiles.host-level]\nhost.opt = 0\n[profiles.device-level]\ndevice.opt = 1\n\
+                      [profiles.device-info]\ndevice.debug = 'none'";
 
 /// The level and debug info that a profile asks for the host and the device. `-` is as the command has it.
 fn asked(profile: &str) -> [&'static str; 2] {
@@ -61,6 +63,7 @@ fn asked(profile: &str) -> [&'static str; 2] {
         "lean" => ["O0 full", "O3 none"],
         "bare" => ["O1 none", "O2 lines"],
         "host-level" => ["O0 -", "- -"],
+        "device-level" => ["- -", "O1 -"],
         "device-info" => ["- -", "- none"],
         _ => panic!("no profile is named {profile}"),
     }
