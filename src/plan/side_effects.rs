@@ -112,7 +112,7 @@ fn fast_compile_flags(draft: &Draft, stays_fast: impl Fn(Pass) -> bool, cx: &Con
 
 pub fn plan(draft: &mut Draft, before: &Summary) {
     undefine_fortify(draft, before);
-    stop_checking_object_sizes(draft, before);
+    allow_idle_size_check(draft, before);
     drop_unused_debug_types(draft, before);
     keep_dwarf_flags_from_bare_side(draft, before);
 }
@@ -121,32 +121,29 @@ fn settings_before(before: &Summary, pass: Pass) -> Option<Settings> {
     if matches!(pass, Pass::Host) { Some(before.host) } else { before.device }
 }
 
-/// The passes of a compile that were optimised, and no longer are.
+/// The passes that were optimised, and no longer are.
 fn lowered_passes(view: &Invocation, before: &Summary) -> Vec<Pass<'static>> {
     let was_optimised = |pass| settings_before(before, pass).is_some_and(|old| old.opt != Opt::O0);
     let mut lowered = passes(view);
-    lowered.retain(|&pass| {
-        !view.sources.is_empty() && view.settings(pass).opt == Opt::O0 && was_optimised(pass)
-    });
+    lowered.retain(|&pass| view.settings(pass).opt == Opt::O0 && was_optimised(pass));
     lowered
 }
 
-/// clang warns that this check has no effect at `-O0`.
+/// clang leaves this check out at `-O0`, and warns that it has.
 ///
-/// Before: `clang -O2 -fsanitize=null,object-size`. After: `clang -fsanitize=null -O0`.
-fn stop_checking_object_sizes(draft: &mut Draft, before: &Summary) {
+/// Before: `clang -O2 -fsanitize=object-size`. After: `clang -fsanitize=object-size -O0 -Wno-invalid-command-line-argument`.
+fn allow_idle_size_check(draft: &mut Draft, before: &Summary) {
     let view = draft.view();
-    if !view.compiler.driver.takes_clang_options() || lowered_passes(&view, before).is_empty() {
-        return;
+    let asks_for_it = |arg: &Arg| {
+        let checks = arg.flag().strip_prefix(b"-fsanitize=").unwrap_or_default();
+        checks.split(|&byte| byte == b',').any(|check| check == b"object-size")
+    };
+    if view.compiler.driver.takes_clang_options()
+        && !lowered_passes(&view, before).is_empty()
+        && draft.args().any(asks_for_it)
+    {
+        draft.append("the check of object sizes needs the optimiser", ["-Wno-invalid-command-line-argument"]);
     }
-    draft.replace("the check of object sizes needs the optimiser", |arg| {
-        let checks: Vec<&str> =
-            str::from_utf8(arg.flag()).ok()?.strip_prefix("-fsanitize=")?.split(',').collect();
-        let kept: Vec<&str> = checks.iter().copied().filter(|check| *check != "object-size").collect();
-        let mut words = arg.words.clone();
-        words.last_mut()?.text = format!("-fsanitize={}", kept.join(",")).into();
-        (kept != checks).then(|| if kept.is_empty() { Vec::new() } else { words })
-    });
 }
 
 /// glibc warns about `_FORTIFY_SOURCE` at `-O0`, where it cannot work.
@@ -155,7 +152,7 @@ fn stop_checking_object_sizes(draft: &mut Draft, before: &Summary) {
 fn undefine_fortify(draft: &mut Draft, before: &Summary) {
     let view = draft.view();
     let mut lowered = lowered_passes(&view, before);
-    lowered.retain(|&pass| view.fortifies(pass).is_some());
+    lowered.retain(|&pass| !view.sources.is_empty() && view.fortifies(pass).is_some());
     let words = match lowered.iter().filter_map(|&pass| view.fortifies(pass)).map(Way::of).max() {
         None => return,
         // GCC leaves the macro out by itself, and says so.
