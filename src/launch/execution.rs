@@ -62,6 +62,7 @@ impl Execution {
         policy: Option<Rc<Policy>>,
         rewrite: Rewrite,
         marks: Vec<(&'static str, OsString)>,
+        answer: Option<String>,
         site: Site,
     ) -> Self {
         let mut launchers = chain.launchers.clone();
@@ -91,7 +92,7 @@ impl Execution {
             missing: rewrite.missing,
             method: Method::Driver,
             reaches_splitcc: chain.has_splitcc || route.led_to_splitcc,
-            answer: None,
+            answer,
             program_without_cache: first_program(before_cache(&launchers), &bare, site),
             compiler_without_cache: bare.word,
             linked_cache: route.cache_program,

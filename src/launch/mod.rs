@@ -158,10 +158,15 @@ impl<'a> Resolver<'a> {
         marks.extend(rewrite.plan.is_some().then_some(planned));
         let answer = question
             .and_then(|question| Installed { program: route.real_program.as_deref(), site }.says(question));
-        let mut execution =
-            Execution::new(&chain, route, policy, rewrite, marks, Site { variables: &variables, ..site });
-        execution.answer = answer;
-        Ok(execution)
+        Ok(Execution::new(
+            &chain,
+            route,
+            policy,
+            rewrite,
+            marks,
+            answer,
+            Site { variables: &variables, ..site },
+        ))
     }
 }
 
