@@ -123,10 +123,11 @@ fn levels_are_right(view: &Invocation, goals: &[Goal]) -> bool {
 /// `-fno-finite-math-only`, or reach the other side.
 fn replace_levels(draft: &mut Draft, goals: &mut [Goal], cx: &Context) {
     let view = draft.view();
-    let plain = &goals[0];
+    let (plain, host_opt) = (&goals[0], host_goal(goals).map(|host| host.settings.opt));
     let fast_stays = plain.settings.opt == Opt::Ofast
         && is_plainly_stated(&view, plain)
-        && !link_is_misled(&view, host_goal(goals).map(|host| host.settings.opt), Opt::Ofast);
+        && !link_is_misled(&view, host_opt, Opt::Ofast)
+        && !driver_would_stop_inlining(&view, host_opt, Opt::Ofast);
     for goal in goals.iter_mut().filter(|goal| goal.settings.opt == Opt::Ofast && !fast_stays) {
         goal.settings.opt = Opt::O3;
     }
@@ -231,7 +232,7 @@ fn append_device_level(draft: &mut Draft, device: &Goal, why: &str) {
 /// `--optimize=N` gets past the old drivers' check, but for 0 it loses the frame pointer.
 fn scoped_level(opt: Opt) -> String {
     match opt {
-        Opt::O0 | Opt::Ofast => opt.to_string(),
+        Opt::O0 => opt.to_string(),
         _ => format!("--optimize={}", opt.suffix()),
     }
 }
