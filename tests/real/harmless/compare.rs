@@ -171,10 +171,10 @@ fn may_differ(job: &str, word: &str, pair: &Pair) -> bool {
     let about_targets = ["gfx", "fiji", "xnack", "sramecc", "wavefront", "oclc_", "-f32=", "-target-feature"];
     word.contains("/tmp/")
         || (pair.sets_targets && about_targets.iter().any(|part| word.contains(part)))
-        // GCC hands -I on in a response file of its own when the command has one.
-        || (job.starts_with("cc1") && has("@") && word == "-I")
+        // When the command has a response file, GCC hands these on in one of its own.
+        || (has("@") && matches!((job, word), ("cc1" | "cc1plus", "-I") | ("collect2", "-lstdc++" | "-lm" | "")))
         // Alone, this check is all that links the sanitiser's library.
-        || (has("-fsanitize=object-size") && job.ends_with("ld"))
+        || (has("-fsanitize=object-size") && (job.ends_with("ld") || job == "clang-linker-wrapper"))
         || (has("-Ofast") && stands_for_fast(job, word, pair.typed))
 }
 
@@ -183,9 +183,9 @@ fn stands_for_fast(job: &str, word: &str, typed: &str) -> bool {
     match (job, word) {
         ("cc1" | "cc1plus", "-ffast-math") | ("host", "-fgpu-approx-transcendentals") => true,
         (_, "-fcx-limited-range" | "-Wno-overriding-option") => true,
-        // A known gap: -Ofast flushes the host's denormals even after -fno-fast-math.
+        // A known gap: -Ofast flushes the host's denormals even after a flag that takes it back.
         _ => {
-            typed.contains("-fno-fast-math")
+            (typed.contains("-fno-fast-math") || typed.contains("-ffp-model=precise"))
                 && (word.ends_with("crtfastmath.o")
                     || (job == "host" && word.starts_with("-fdenormal-fp-math")))
         }
