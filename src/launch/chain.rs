@@ -18,6 +18,9 @@ const LAUNCHERS: [&str; 4] = ["distcc", "icecc", "buildcache", "gomacc"];
 /// Programs that run any command after options of their own, as `timeout -k 1 60 COMMAND` does.
 const RUNNERS: [&str; 8] = ["nice", "ionice", "time", "timeout", "nohup", "stdbuf", "taskset", "chrt"];
 
+/// How far past a launcher splitcc looks for the command that it runs.
+const MOST_OWN_WORDS: usize = 12;
+
 pub fn is_splitcc(program: &OsStr) -> bool {
     let is_suffix = |rest: &str| rest.is_empty() || (rest.starts_with(['-', '.', '_']) && rest != ".toml");
     file_name(program).strip_prefix("splitcc").is_some_and(is_suffix) && assignment(program).is_none()
@@ -118,6 +121,10 @@ impl Chain {
                     variables.remove(&option["--unset=".len()..]);
                     after
                 }
+                (option, ..) if option.starts_with("-u") => {
+                    variables.remove(&option["-u".len()..]);
+                    after
+                }
                 ("--", ..) => after,
                 // Any other option, such as -C, changes more than splitcc can follow.
                 (option, ..) if option.starts_with('-') => return 0,
@@ -138,9 +145,8 @@ impl Chain {
         let name = file_name(first);
         let is_known =
             Cache::from_program(first).is_some() || LAUNCHERS.contains(&name) || assignment(first).is_some();
-        let wraps_a_cache = matches!(driver::identify(name), Identity::Unknown)
-            && !is_argument(first)
-            && rest.first().is_some_and(is_cache);
+        let is_unknown = matches!(driver::identify(name), Identity::Unknown) && !is_argument(first);
+        let wraps_a_cache = is_unknown && rest.first().is_some_and(is_cache);
         let is_before_compiler = |compiler: &OsString| first != compiler && rest.contains(compiler);
         if self.options.compiler.as_ref().is_some_and(is_before_compiler)
             || (is_known && rest.first().is_some_and(|next| !is_argument(next)))
@@ -149,11 +155,20 @@ impl Chain {
             return 1;
         }
         let starts_command = |word: &OsString| {
-            let name = file_name(word);
-            let is_compiler = matches!(driver::identify(name), Identity::Known(_) | Identity::SystemCompiler);
-            !is_argument(word) && (is_compiler || is_cache(word) || is_splitcc(word) || name == "env")
+            !is_argument(word)
+                && (is_compiler(word) || is_cache(word) || is_splitcc(word) || file_name(word) == "env")
         };
-        let own_words = rest.iter().take(6).position(starts_command).filter(|_| RUNNERS.contains(&name));
+        let starts_cached_compile = |(place, word): (usize, &OsString)| {
+            let next = rest[place + 1..].iter().find(|word| assignment(word).is_none());
+            is_cache(word) && next.is_some_and(|next| is_compiler(next) || is_splitcc(next))
+        };
+        let own_words = match RUNNERS.contains(&name) {
+            true => rest.iter().take(MOST_OWN_WORDS).position(starts_command),
+            false if is_unknown => {
+                rest.iter().take(MOST_OWN_WORDS).enumerate().position(starts_cached_compile)
+            }
+            false => None,
+        };
         own_words.map_or(0, |count| count + 1)
     }
 
@@ -188,6 +203,11 @@ fn assignment(word: &OsStr) -> Option<(OsString, OsString)> {
 /// `--` may end splitcc's options.
 fn after_dashes(words: &[OsString]) -> &[OsString] {
     words.strip_prefix(&["--".into()]).unwrap_or(words)
+}
+
+fn is_compiler(word: &OsStr) -> bool {
+    !is_argument(word)
+        && matches!(driver::identify(file_name(word)), Identity::Known(_) | Identity::SystemCompiler)
 }
 
 /// Whether a word is plainly meant for a compiler, and is not one.

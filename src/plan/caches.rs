@@ -23,8 +23,11 @@ impl Cache {
         }
     }
 
+    /// The name may end in a version, as `ccache-4.11` does.
     pub fn from_program(program: &OsStr) -> Option<Self> {
-        [Self::Ccache, Self::Sccache].into_iter().find(|cache| file_name(program) == cache.name())
+        let name =
+            file_name(program).trim_end_matches(|last: char| last.is_ascii_digit() || "-._".contains(last));
+        [Self::Ccache, Self::Sccache].into_iter().find(|cache| name == cache.name())
     }
 }
 

@@ -98,10 +98,14 @@ pub fn register(suite: &mut Suite) {
     }
     for (way, start) in [
         ("behind env", "splitcc env A=1 ccache"),
+        ("behind env, with a joined option", "splitcc env -uA ccache"),
+        ("behind an unknown launcher", "splitcc flock lock ccache"),
+        ("behind cmake -E time", "splitcc cmake -E time ccache stats=true"),
+        ("under a name with a version", "splitcc ccache-4.11"),
         ("in hipcc's variable", "HIP_CLANG_LAUNCHER=ccache splitcc"),
     ] {
         suite.add(format!("{way} [ccache411]"), &["ccache411", "hipcc5"], move |sandbox| {
-            sandbox.link("bin/ccache", tools::path("ccache411"));
+            sandbox.link("bin/ccache", tools::path("ccache411")).link("bin/ccache-4.11", "ccache");
             ccache_hits(sandbox, &format!("{start} hipcc {ARGS}"));
         });
     }
