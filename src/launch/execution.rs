@@ -18,7 +18,7 @@ use crate::argument::response::Quoting;
 use crate::machine::Site;
 use crate::options::Options;
 use crate::plan::apply::Piece;
-use crate::plan::{Plan, Warning};
+use crate::plan::{CacheUse, Plan, Warning};
 use crate::policy::{Policy, Severity};
 use crate::{os, text};
 
@@ -76,6 +76,9 @@ impl Execution {
         // `env` cannot stand between a cache and its compiler.
         let place = before_cache(&launchers).len();
         launchers.splice(place..place, rewrite.launchers);
+        if rewrite.plan.as_ref().is_some_and(|plan| matches!(plan.cache_use, CacheUse::CcacheTurnedOff(_))) {
+            launchers.splice(..0, ["env", "CCACHE_DISABLE=1"].map(OsString::from));
+        }
 
         // Without its cache, a name that is a link to the cache must give way to the real compiler.
         let real = route.real_program.clone().filter(|_| route.cache.is_some());
@@ -98,7 +101,7 @@ impl Execution {
             linked_cache: route.cache_program,
             command: CommandLine { program, launchers, compiler: route.word, args: rewrite.args, marks },
         };
-        if execution.plan.as_ref().is_some_and(|plan| plan.skips_cache) {
+        if execution.plan.as_ref().is_some_and(|plan| plan.skips_cache()) {
             execution.command = execution.without_cache();
         }
         if let (Some(plan), Some(policy)) = (&execution.plan, &execution.policy) {
@@ -106,7 +109,7 @@ impl Execution {
             let cache = launchers
                 .iter()
                 .find_map(|word| cache_named_by(word))
-                .or(route.cache.filter(|_| !plan.skips_cache));
+                .or(route.cache.filter(|_| !plan.skips_cache()));
             execution.method =
                 method::choose(plan, policy, launchers, cache, Site { variables: &chain.variables, ..site });
         }

@@ -13,6 +13,7 @@ pub mod locate;
 mod marks;
 mod method;
 mod rewrite;
+mod script;
 pub mod whole_build;
 
 use std::collections::HashMap;
@@ -136,6 +137,10 @@ impl<'a> Resolver<'a> {
                     site: Site { variables: &asking, ..site },
                 };
                 let cache = chain.cache().or(route.cache);
+                let mut scripted_caches = route.scripted_caches.clone();
+                for word in chain.launchers.iter().filter(|_| cache.is_none()) {
+                    scripted_caches.extend(place.route(word.clone(), false, site).scripted_caches);
+                }
                 let cache_in_front = chain.cache_in_front.or(self.calling_cache);
                 let Above { added_the_level: level_is_implied, cache: cache_above, .. } =
                     above.unwrap_or_default();
@@ -149,6 +154,7 @@ impl<'a> Resolver<'a> {
                         installed,
                         cache,
                         cache_in_front,
+                        scripted_caches: &scripted_caches,
                         is_already_planned,
                         level_is_implied,
                     },

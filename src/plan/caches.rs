@@ -1,11 +1,13 @@
 //! Keeps ccache and sccache from losing the split, or serving a stale object.
 
 use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
 
 use super::Context;
 use super::draft::Draft;
 use crate::argument::{Arg, CCACHE_SKIP, Carrier, Role, Word};
 use crate::cache::Key;
+use crate::machine::Installed;
 use crate::os::os_string;
 use crate::text::file_name;
 
@@ -31,6 +33,24 @@ impl Cache {
     }
 }
 
+/// A cache that a wrapper script names.
+#[derive(Clone)]
+pub struct ScriptedCache {
+    pub script: PathBuf,
+    pub cache: Cache,
+    pub program: PathBuf,
+}
+
+/// What becomes of a command's cache. Each text says how the cache would spoil the command.
+pub enum CacheUse {
+    AsGiven,
+    LeftOut(String),
+    /// It is inside a script, where only its own variable can stop it.
+    CcacheTurnedOff(String),
+    /// It is inside a script, and nothing can stop it.
+    AtRisk(String),
+}
+
 /// Guarding a flag takes it out of its response file, where hipcc would not have seen it. So the command's
 /// own flags are guarded before anything is decided.
 pub fn prepare(draft: &mut Draft, cx: &Context) {
@@ -41,18 +61,47 @@ pub fn prepare(draft: &mut Draft, cx: &Context) {
     }
 }
 
-/// Returns why the cache must be left out of the command, if it must.
-pub fn plan(draft: &mut Draft, cx: &Context) -> Option<String> {
-    let cache = cx.cache?;
+pub fn plan(draft: &mut Draft, cx: &Context) -> CacheUse {
+    if cx.cache.is_none() && cx.scripted_caches.is_empty() {
+        return CacheUse::AsGiven;
+    }
     show_flag_variables(draft, cx);
     // A splitcc further up may have added such flags.
     let has_ours = draft.added().any(is_scoped) || (cx.is_already_planned && draft.args().any(is_scoped));
-    match cache {
-        Cache::Ccache if has_ours => guard_from_ccache(draft),
-        Cache::Sccache if has_ours => return guard_from_sccache(draft),
-        _ => {}
+    match cx.cache {
+        _ if !has_ours => CacheUse::AsGiven,
+        Some(Cache::Ccache) => {
+            guard_from_ccache(draft);
+            CacheUse::AsGiven
+        }
+        Some(Cache::Sccache) => guard_from_sccache(draft).map_or(CacheUse::AsGiven, |harm| {
+            CacheUse::LeftOut(format!("sccache is left out, since it {harm}"))
+        }),
+        None => guard_from_scripts(draft, cx),
     }
-    None
+}
+
+/// A script may not run the cache that it names, so the command can have no word that only a cache takes.
+fn guard_from_scripts(draft: &mut Draft, cx: &Context) -> CacheUse {
+    let named = |cache| cx.scripted_caches.iter().filter(move |scripted| scripted.cache == cache);
+    let sccache_harm = named(Cache::Sccache).next().and_then(|scripted| {
+        Some(format!("{} may run sccache, which {}", scripted.script.display(), guard_from_sccache(draft)?))
+    });
+    match named(Cache::Ccache).find(|scripted| drops_scoped_flags(&scripted.program, cx)) {
+        Some(scripted) => CacheUse::CcacheTurnedOff(format!(
+            "{} may run a version of ccache that drops the host's flags, so ccache is off for this command",
+            scripted.script.display()
+        )),
+        None => sccache_harm.map_or(CacheUse::AsGiven, CacheUse::AtRisk),
+    }
+}
+
+fn drops_scoped_flags(ccache: &Path, cx: &Context) -> bool {
+    let text = Installed { program: Some(ccache), ..cx.installed }.says("--version").unwrap_or_default();
+    let version = text.strip_prefix("ccache version ").and_then(|rest| rest.split_whitespace().next());
+    let numbers: Vec<u32> =
+        version.unwrap_or_default().split('.').map_while(|part| part.parse().ok()).collect();
+    (vec![4, 9, 1]..=vec![4, 12, 0]).contains(&numbers)
 }
 
 fn is_scoped(arg: &Arg) -> bool {
@@ -72,7 +121,7 @@ fn guard_from_ccache(draft: &mut Draft) {
 }
 
 /// sccache sorts the flags that it knows, which leaves `-Xarch_host` to swallow another. It leaves the
-/// long spellings in place.
+/// long spellings in place. This returns the harm that it could still do.
 ///
 /// Before: `-Xarch_host -Iinc`. After: `-Xarch_host --include-directory=inc`.
 fn guard_from_sccache(draft: &mut Draft) -> Option<String> {
@@ -97,10 +146,7 @@ fn guard_from_sccache(draft: &mut Draft) -> Option<String> {
             || (UNKNOWN_TO_IT.iter().any(starts) && !KNOWN_TO_IT.iter().any(starts))
     };
     let torn = draft.args().find(|arg| is_scoped(arg) && !stays_in_place(arg))?;
-    Some(format!(
-        "sccache is left out, since it could part {} from the side that it is for",
-        torn.flag().escape_ascii()
-    ))
+    Some(format!("could part {} from the side that it is for", torn.flag().escape_ascii()))
 }
 
 /// The long spelling of `-Iinc`, `-DA` or `-UA`.

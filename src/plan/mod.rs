@@ -19,7 +19,7 @@ mod warnings;
 
 use anyhow::Result;
 
-pub use caches::Cache;
+pub use caches::{Cache, CacheUse, ScriptedCache};
 pub use draft::{Action, Step};
 pub use profile::Choice;
 pub use summary::{Outline, Summary};
@@ -42,6 +42,8 @@ pub struct Context<'a> {
     pub cache: Option<Cache>,
     /// The cache that started splitcc.
     pub cache_in_front: Option<Cache>,
+    /// The caches that a script between splitcc and the compiler may run.
+    pub scripted_caches: &'a [ScriptedCache],
     /// A splitcc further up has planned this command, so only a cache below needs any care.
     pub is_already_planned: bool,
     /// The command's level was added by the hipcc that started splitcc, and not asked for.
@@ -60,8 +62,7 @@ pub struct Plan {
     pub warnings: Vec<Warning>,
     /// What `explain` should mention.
     pub notes: Vec<String>,
-    /// The cache would spoil the command, and must be left out.
-    pub skips_cache: bool,
+    pub cache_use: CacheUse,
 }
 
 impl Plan {
@@ -88,13 +89,21 @@ impl Plan {
                 notes.extend(depfile::plan(&mut draft, cx));
             }
         }
-        let why_no_cache = is_concerned.then(|| caches::plan(&mut draft, cx)).flatten();
-        let skips_cache = why_no_cache.is_some();
-        notes.extend(why_no_cache);
+        let cache_use = if is_concerned { caches::plan(&mut draft, cx) } else { CacheUse::AsGiven };
+        if let CacheUse::LeftOut(why) = &cache_use {
+            notes.push(why.clone());
+        }
 
         let view = draft.view();
         let after = Summary::of(&view)?;
-        let facts = warnings::Facts { view: &view, after: &after, choice: &choice, decision: &decision, cx };
+        let facts = warnings::Facts {
+            view: &view,
+            after: &after,
+            choice: &choice,
+            decision: &decision,
+            cache_use: &cache_use,
+            cx,
+        };
         let warnings = if cx.is_already_planned { Vec::new() } else { warnings::find(&facts) };
         let (compiler, targets_origin) = (draft.compiler, decision.origin);
         Ok(Self {
@@ -106,13 +115,17 @@ impl Plan {
             targets_origin,
             warnings,
             notes,
-            skips_cache,
+            cache_use,
         })
     }
 
     /// The arguments that the compiler gets.
     pub fn args(&self) -> impl Iterator<Item = &Arg> {
         self.steps.iter().filter(|step| step.is_live()).map(|step| &step.arg)
+    }
+
+    pub fn skips_cache(&self) -> bool {
+        matches!(self.cache_use, CacheUse::LeftOut(_))
     }
 
     pub fn is_edited(&self) -> bool {

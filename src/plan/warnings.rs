@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::targets::Decision;
-use super::{Choice, Context, Summary};
+use super::{CacheUse, Choice, Context, Summary};
 use crate::arch::{Target, amd};
 use crate::argument::{Arg, Job, Role, Switch};
 use crate::driver::FlagVariable;
@@ -32,6 +32,7 @@ pub struct Facts<'a> {
     pub after: &'a Summary,
     pub choice: &'a Choice,
     pub decision: &'a Decision,
+    pub cache_use: &'a CacheUse,
     pub cx: &'a Context<'a>,
 }
 
@@ -184,6 +185,11 @@ fn hidden_flags(facts: &Facts) -> Option<String> {
 }
 
 fn cache_order(facts: &Facts) -> Option<String> {
+    if let CacheUse::CcacheTurnedOff(harm) | CacheUse::AtRisk(harm) = facts.cache_use {
+        return Some(format!(
+            "{harm}; name the cache in place of the script, as in `splitcc CACHE COMPILER`"
+        ));
+    }
     let cache = facts.cx.cache_in_front.filter(|_| facts.after.generates.is_some())?.name();
     Some(format!(
         "{cache} runs in front of splitcc, so it cannot see the policy and can serve stale objects; \

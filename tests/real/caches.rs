@@ -109,6 +109,26 @@ pub fn register(suite: &mut Suite) {
             ccache_hits(sandbox, &format!("{start} hipcc {ARGS}"));
         });
     }
+    for (way, script, start) in [
+        ("as the launcher", "exec ccache \"$@\"", "wrap clang++-19"),
+        ("as CMake's launcher", "exec \"${CACHE:-ccache}\" \"$@\"", "--compiler=clang++-19 wrap clang++-19"),
+        ("as the compiler", "exec \"$HOME/bin/ccache\" clang++-19 \"$@\"", "wrap"),
+    ] {
+        for (cache, is_faulty) in [("ccache", false), ("ccache411", true), ("ccache414", false)] {
+            suite.add(format!("inside a script {way} [{cache}]"), &[cache, "clang19"], move |sandbox| {
+                sandbox
+                    .link("bin/ccache", tools::path(cache))
+                    .script("bin/wrap", script)
+                    .write("k.cpp", WITNESS);
+                for _ in 0..2 {
+                    let outcome = sandbox.run(&format!("splitcc {start} -nogpuinc -nogpulib {ARGS}")).ok();
+                    assert_eq!(outcome.warnings(), Vec::from_iter(is_faulty.then_some("cache-order")));
+                    assert_host(sandbox, "k.o", "at O0");
+                }
+                assert_eq!(ccache_count(sandbox, "", &["direct_cache_hit"]), u32::from(!is_faulty));
+            });
+        }
+    }
     suite.add("hipcc's flag variable leaves no stale object", &["ccache", "hipcc5"], |sandbox| {
         sandbox.write("k.cpp", "#ifdef FLAG\nint flag_on;\n#else\nint flag_off;\n#endif\n");
         for (value, symbol) in
@@ -209,6 +229,15 @@ fn sccache_hits(sandbox: &Sandbox, driver: &str) {
         assert_host(sandbox, "k.o", "at O0");
         assert_eq!(crate::examples::targets_in(sandbox, "k.o"), "gfx1030");
     }
+
+    // A script's sccache cannot be left out, so a flag with no safe spelling draws a warning.
+    sandbox.script("bin/wrap", &format!("exec {sccache} \"$@\""));
+    let scripted = format!("--compiler={} wrap {} {ARGS}", tools::path(driver), tools::bare(driver));
+    sandbox.write("splitcc.toml", "profiles.debug.host.flags = '-DON_HOST -I inc'").run("rm k.o").ok();
+    sandbox.run(&format!("{port} splitcc {scripted}")).quiet();
+    assert_eq!(crate::examples::targets_in(sandbox, "k.o"), "gfx1030");
+    sandbox.write("splitcc.toml", "profiles.debug.host.flags = '-DON_HOST -isystem inc'");
+    assert_eq!(sandbox.run(&format!("splitcc --dry-run {scripted}")).ok().warnings(), ["cache-order"]);
 
     // The server, which is no child of splitcc, must be able to open a rewritten response file.
     sandbox.write("big.rsp", format!("-O0\n{}", "-Wall\n".repeat(9000))).run("rm k.o").ok();
