@@ -46,17 +46,22 @@ fn diagnostics(outcome: &Outcome) -> BTreeSet<&str> {
         .stderr
         .lines()
         .filter(|line| !line.starts_with(' ') && !line.starts_with("splitcc: warning"))
+        // clang's assembler says this of any debug info under -save-temps, and -Werror leaves it a warning.
+        .filter(|line| !line.ends_with("inconsistent use of MD5 checksums"))
         .filter(is_message)
         .collect()
 }
 
 pub fn new_diagnostics(alone: &Outcome, through: &Outcome) -> Option<String> {
-    // A message about a chip is the same message once the policy has chosen another chip, and so for a
-    // debug flag and for the two spellings of fast arithmetic.
-    static SUBJECT: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new("gfx[0-9a-f]+(:xnack-|-generic)?|fiji|'-g[a-z0-9-]*'|'-debug'|'-Ofast'|'-ffast-math'")
-            .unwrap()
-    });
+    // A message is the same one when it names another chip, debug flag, spelling of fast arithmetic or
+    // temporary file.
+    const SUBJECTS: [&str; 4] = [
+        "gfx[0-9a-f]+(:xnack-|-generic)?|fiji",
+        "'-g[a-z0-9-]*'|'-debug'",
+        "'-Ofast'|'-ffast-math'|'-fcx-limited-range'",
+        "/tmp/[^ :]*",
+    ];
+    static SUBJECT: LazyLock<Regex> = LazyLock::new(|| Regex::new(&SUBJECTS.join("|")).unwrap());
     let old: Vec<_> = diagnostics(alone).iter().map(|line| SUBJECT.replace_all(line, "")).collect();
     let new: Vec<&str> = diagnostics(through)
         .into_iter()
@@ -67,29 +72,29 @@ pub fn new_diagnostics(alone: &Outcome, through: &Outcome) -> Option<String> {
 
 pub struct Judge {
     level_words: Regex,
-    is_llvm_15: bool,
-    is_icpx: bool,
+    driver: &'static str,
 }
 
 impl Judge {
-    pub fn new(driver: &str) -> Self {
+    pub fn new(driver: &'static str) -> Self {
         let own = match driver {
             "icpx" | "icpx2024" => ICPX_LEVEL_WORDS,
             "gcc" => GCC_LEVEL_WORDS,
             _ => "",
         };
         let patterns: Vec<&str> = LEVEL_WORDS.lines().chain(own.lines()).collect();
-        Self {
-            level_words: Regex::new(&format!("^(?:{})$", patterns.join("|"))).unwrap(),
-            is_llvm_15: matches!(driver, "clang15" | "hipcc5"),
-            is_icpx: driver.starts_with("icpx"),
-        }
+        Self { level_words: Regex::new(&format!("^(?:{})$", patterns.join("|"))).unwrap(), driver }
     }
 
     /// Each side must have what the profile asks, and otherwise what it had. `asked` has the host's first.
     pub fn other_settings(&self, pair: &Pair, asked: [&str; 2]) -> Option<String> {
-        let (before, after) = (jobs::read(&pair.alone.stderr), jobs::read(&pair.through.stderr));
-        if self.is_llvm_15
+        // The host has settings only for C, C++ and HIP, and not for assembly or a link's own glue code.
+        let has_source =
+            [".hip", ".cpp", ".c ", ".hpp"].iter().any(|end| format!("{} ", pair.typed).contains(end));
+        let [before, after] = [pair.alone, pair.through].map(|outcome| {
+            Vec::from_iter(jobs::read(&outcome.stderr).into_iter().filter(|job| job.is_device || has_source))
+        });
+        if matches!(self.driver, "clang15" | "hipcc5")
             && before.iter().any(|job| job.words.iter().any(|word| word == "-fopenmp-is-device"))
         {
             // A known gap, which splitcc warns about: both sides get the same settings.
@@ -98,7 +103,7 @@ impl Judge {
         if pair.sets_targets && pair.typed.contains("-Xarch_gfx") {
             return None;
         }
-        if self.is_icpx && pair.has_only_scoped_levels() {
+        if self.driver.starts_with("icpx") && pair.has_only_scoped_levels() {
             // splitcc makes icpx heed a level that it would ignore.
             return None;
         }
@@ -111,7 +116,14 @@ impl Judge {
                 let parts = asked[usize::from(job.is_device)].split(' ').zip(own.split(' '));
                 let parts: Vec<&str> =
                     parts.map(|(asked, own)| if asked == "-" { own } else { asked }).collect();
-                if needs_lines { parts.join(" ").replace("none", "lines") } else { parts.join(" ") }
+                match parts[..] {
+                    [level, "none"] if needs_lines => format!("{level} lines"),
+                    // Optimised CUDA code has line tables only, unless the policy asks for more.
+                    [level, "full"] if job.target.starts_with("sm_") && level != "O0" => {
+                        format!("{level} lines")
+                    }
+                    _ => parts.join(" "),
+                }
             };
             jobs.iter().map(|job| (job.is_device, with_asked(job))).collect()
         };
@@ -127,6 +139,13 @@ impl Judge {
         }
         if pair.typed.contains("-generic") && pair.typed.contains("-mcode-object-version=4") {
             // Only the back end refuses this, so the listing does not show that splitcc has repaired it.
+            return None;
+        }
+        if self.driver.starts_with("hipcc")
+            && pair.typed.contains("-march=gfx")
+            && pair.typed.contains("--offload-arch")
+        {
+            // splitcc puts back the user's own target, which hipcc drops here.
             return None;
         }
         let [before, after] = [pair.alone, pair.through].map(|outcome| {
@@ -175,6 +194,8 @@ fn may_differ(job: &str, word: &str, pair: &Pair) -> bool {
         || (has("@") && matches!((job, word), ("cc1" | "cc1plus", "-I") | ("collect2", "-lstdc++" | "-lm" | "")))
         // Alone, this check is all that links the sanitiser's library.
         || (has("-fsanitize=object-size") && (job.ends_with("ld") || job == "clang-linker-wrapper"))
+        // clang 15 prints stray memory here.
+        || (has("-fsyntax-only") && word.starts_with("-input="))
         || (has("-Ofast") && stands_for_fast(job, word, pair.typed))
 }
 

@@ -15,6 +15,11 @@ const CLANG: &str = include_str!("../../cases/flags/clang.txt");
 const HIP: &str = include_str!("../../cases/flags/hip.txt");
 const ICPX: &str = include_str!("../../cases/flags/icpx.txt");
 
+/// What a command is to do, and to which files.
+const GCC_JOBS: &str = include_str!("../../cases/flags/gcc-jobs.txt");
+const HIP_JOBS: &str = include_str!("../../cases/flags/hip-jobs.txt");
+const ICPX_JOBS: &str = include_str!("../../cases/flags/icpx-jobs.txt");
+
 const LEVELS: &[&str] = &[
     "",
     "-g",
@@ -84,52 +89,24 @@ pub fn register(suite: &mut Suite) {
 }
 
 fn command(driver: &str, dice: &mut Dice) -> String {
-    let (pools, jobs): (&[&str], &[&str]) = match driver {
-        "gcc" => (&[COMMON], &["-c a.cpp", "-c a.cpp", "-x c -c a.c", "-E a.cpp", "-shared a.cpp"]),
-        "icpx" | "icpx2024" => (
-            &[COMMON, COMMON, CLANG, ICPX],
-            &[
-                "-fsycl -c a.cpp",
-                "-fsycl -c a.cpp",
-                "-fsycl a.cpp",
-                "-fsycl a.o",
-                "-fsycl -fsycl-targets=spir64_gen -Xs '-device pvc' -c a.cpp",
-                "-fsycl-device-only a.cpp",
-                "-fiopenmp -fopenmp-targets=spir64 -c a.cpp",
-                "-fiopenmp -fopenmp-targets=spir64_gen -c a.cpp",
-                "-c a.cpp",
-            ],
-        ),
-        _ => (
-            &[COMMON, COMMON, CLANG, HIP],
-            &[
-                "--offload-arch=gfx1030 -c k.hip",
-                "--offload-arch=gfx1030 -c k.hip",
-                "--offload-arch=gfx90a --offload-arch=gfx1030 -x hip -c a.cpp -o a.out.o",
-                "--offload-arch=fiji -c k.hip",
-                "--offload-arch=gfx1030 --cuda-device-only -S k.hip -o k.s",
-                "--offload-arch=gfx1030 --cuda-host-only -c k.hip",
-                "--offload-arch=gfx1030 -E k.hip",
-                "--offload-arch=gfx1030 -fgpu-rdc --hip-link a.o",
-                "--offload-arch=gfx1030 k.hip",
-                "--offload-arch=gfx1030 -fopenmp -c a.cpp",
-                "-x c -c a.c",
-            ],
-        ),
+    let (pools, jobs): (&[&str], &str) = match driver {
+        "gcc" => (&[COMMON], GCC_JOBS),
+        "icpx" | "icpx2024" => (&[COMMON, COMMON, CLANG, ICPX], ICPX_JOBS),
+        _ => (&[COMMON, COMMON, CLANG, HIP], HIP_JOBS),
     };
     let mut words = vec![dice.pick(LEVELS)];
     for _ in 0..dice.below(7) {
         let choices: Vec<&str> = dice.pick(pools).lines().collect();
         words.insert(dice.below(words.len() + 1), dice.pick(&choices));
     }
-    format!("{} {} {}", tools::bare(driver), words.join(" "), dice.pick(jobs))
+    format!("{} {} {}", tools::bare(driver), words.join(" "), dice.pick(&jobs.lines().collect::<Vec<_>>()))
 }
 
-fn check(sandbox: &Sandbox, driver: &str, count: usize, mut dice: Dice) {
-    for file in ["k.hip", "a.cpp", "a.c"] {
+fn check(sandbox: &Sandbox, driver: &'static str, count: usize, mut dice: Dice) {
+    for file in ["k.hip", "a.cpp", "a.c", "a.hpp"] {
         sandbox.write(file, SOURCE);
     }
-    sandbox.write("a.o", "").write("empty.h", "").write("splitcc.toml", POLICY);
+    sandbox.write("a.S", "").write("empty.h", "").write("splitcc.toml", POLICY);
     sandbox.write("levels.rsp", "-O2 -g \"-DTEXT=a b\"").write("windows.rsp", r"-O1 -g -DWINDOWS=a\b");
     sandbox.write("empty-word.rsp", "-O3 -DBEFORE \"\" -DAFTER");
     let judge = Judge::new(driver);
@@ -137,7 +114,10 @@ fn check(sandbox: &Sandbox, driver: &str, count: usize, mut dice: Dice) {
     while compared < count {
         let (typed, options) = (command(driver, &mut dice), dice.pick(OPTIONS));
         let is_real = dice.below(16) == 0;
-        let run = |start: &str, end: &str| sandbox.run(&format!("{start} {typed} {end}")).outcome();
+        // A real compile may have written over the object.
+        let run = |start: &str, end: &str| {
+            sandbox.write("a.o", "").run(&format!("{start} {typed} {end}")).outcome()
+        };
         let alone = run("", "'-###'");
         if !works(&alone) || contradicts_fast(&alone) {
             continue;
