@@ -5,7 +5,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::support::{Outcome, jobs};
+use crate::support::Outcome;
+use crate::support::jobs::{self, Job};
 
 /// Words of a job that say its level or debug info, or that the driver derives from those alone.
 const LEVEL_WORDS: &str = include_str!("../../cases/flags/level-words.txt");
@@ -109,25 +110,14 @@ impl Judge {
         }
         let needs_lines =
             ["-qopt-report", "-fsave-optimization-record"].iter().any(|flag| pair.typed.contains(flag));
-        let settings = |jobs: &[jobs::Job], asked: [&str; 2]| -> BTreeSet<(bool, String)> {
-            let with_asked = |job: &jobs::Job| {
-                // The arithmetic of -Ofast is judged by the other words.
-                let own = job.settings.replace("Ofast", "O3");
-                let parts = asked[usize::from(job.is_device)].split(' ').zip(own.split(' '));
-                let parts: Vec<&str> =
-                    parts.map(|(asked, own)| if asked == "-" { own } else { asked }).collect();
-                match parts[..] {
-                    [level, "none"] if needs_lines => format!("{level} lines"),
-                    // Optimised CUDA code has line tables only, unless the policy asks for more.
-                    [level, "full"] if job.target.starts_with("sm_") && level != "O0" => {
-                        format!("{level} lines")
-                    }
-                    _ => parts.join(" "),
-                }
-            };
-            jobs.iter().map(|job| (job.is_device, with_asked(job))).collect()
+        let side = |job: &Job, settings: String| {
+            // The arithmetic of -Ofast is judged by the other words.
+            let settings = settings.replace("Ofast", "O3");
+            (job.is_device, if needs_lines { settings.replace("none", "lines") } else { settings })
         };
-        let (wanted, got) = (settings(&before, asked), settings(&after, ["- -"; 2]));
+        let wanted: BTreeSet<_> =
+            before.iter().map(|job| side(job, under(asked[usize::from(job.is_device)], job))).collect();
+        let got: BTreeSet<_> = after.iter().map(|job| side(job, level_and_debug(job).join(" "))).collect();
         (wanted != got).then(|| format!("wanted {wanted:?}, got {got:?}"))
     }
 
@@ -157,6 +147,25 @@ impl Judge {
             (before.difference(&after).collect(), after.difference(&before).collect());
         (before != after).then(|| format!("lost {lost:?}, gained {gained:?}"))
     }
+}
+
+fn level_and_debug(job: &Job) -> [&str; 2] {
+    let mut parts = job.settings.split(' ');
+    [(); 2].map(|()| parts.next().unwrap())
+}
+
+/// What a job's settings should become under a profile.
+fn under(asked: &str, job: &Job) -> String {
+    let (asked_level, asked_debug) = asked.split_once(' ').unwrap();
+    let [own_level, own_debug] = level_and_debug(job);
+    let level = if asked_level == "-" { own_level } else { asked_level };
+    let debug = match (asked_debug, own_debug) {
+        // clang gives optimised CUDA code line tables only.
+        ("-", "full") if job.target.starts_with("sm_") && level != "O0" => "lines",
+        ("-", own) => own,
+        (asked, _) => asked,
+    };
+    format!("{level} {debug}")
 }
 
 /// Each word of a listing, with the name of its job: "host", a chip or "device", or another program.
