@@ -49,6 +49,11 @@ impl Driver for Hipcc {
         true
     }
 
+    /// `hipcc -M` runs `clang++ --cuda-host-only -M`.
+    fn takes_for_host_only(&self, arg: &Arg) -> bool {
+        arg.role == Role::Dependencies && arg.is_visible() && arg.flag() == b"-M"
+    }
+
     /// `hipcc -c a.c` runs `clang -O3 -c a.c`. Any word that starts with `-O` stops that, even another
     /// option's value, as in `-Xlinker -O1`.
     fn added_level(&self, args: &[&Arg]) -> Option<AddedLevel> {

@@ -98,6 +98,11 @@ pub trait Driver: Sync + std::fmt::Debug {
         false
     }
 
+    /// Whether this argument makes it leave the device's passes out of a HIP command.
+    fn takes_for_host_only(&self, _arg: &Arg) -> bool {
+        false
+    }
+
     // Levels and debug info.
 
     /// Whether its releases differ in their [`Quirks`].

@@ -140,7 +140,13 @@ impl<'a> Invocation<'a> {
             (None, true) => None,
             (None, false) => Some(Generates::HostOnly),
             (Some(_), true) => Some(Generates::DeviceOnly),
-            (Some(_), false) => only.or(Some(Generates::Both)),
+            (Some(_), false) if only.is_some() => only,
+            (Some(_), false)
+                if self.known.iter().any(|arg| self.compiler.driver.takes_for_host_only(arg)) =>
+            {
+                Some(Generates::HostOnly)
+            }
+            (Some(_), false) => Some(Generates::Both),
         }
     }
 
