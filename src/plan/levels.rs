@@ -6,7 +6,7 @@
 use std::ffi::OsString;
 
 use super::draft::Draft;
-use super::{Choice, Context, side_effects};
+use super::{Choice, Context, fast_math};
 use crate::arch::Target;
 use crate::argument::{AppliesTo, Arg, Carrier, Generates, Job, Role};
 use crate::invocation::{Invocation, Offload, Pass};
@@ -135,7 +135,7 @@ fn replace_levels(draft: &mut Draft, goals: &mut [Goal], cx: &Context) {
         let is_for_pass = |goal: &&Goal| (goal.applies_to == AppliesTo::Host) == matches!(pass, Pass::Host);
         goals.iter().filter(is_for_pass).all(|goal| goal.settings.opt == Opt::Ofast)
     };
-    side_effects::keep_fast_math(draft, stays_fast, cx);
+    fast_math::keep(draft, stays_fast, cx);
     set_levels(draft, goals);
 }
 

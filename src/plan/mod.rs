@@ -6,6 +6,7 @@ pub mod apply;
 mod caches;
 mod depfile;
 mod draft;
+mod fast_math;
 mod flags;
 pub mod hazards;
 mod levels;

@@ -2,14 +2,14 @@
 
 use std::ffi::OsString;
 
+use super::Summary;
 use super::draft::Draft;
-use super::{Context, Summary};
-use crate::argument::{AppliesTo, Arg, Carrier, Generates, LevelFlag, Role, Word};
-use crate::invocation::{Invocation, Pass, Way};
+use crate::argument::{AppliesTo, Arg, Carrier, Generates, Word};
+use crate::invocation::{Invocation, Offload, Pass, Way};
 use crate::settings::{DebugInfo, Opt, Settings};
 
 /// The passes of a command that can have settings of their own.
-fn passes(view: &Invocation) -> Vec<Pass<'static>> {
+pub fn passes(view: &Invocation) -> Vec<Pass<'static>> {
     let host = (view.has_host() && !view.has_separate_host()).then_some(Pass::Host);
     host.into_iter()
         .chain((view.has_device() && !(view.follows_host() && view.has_host())).then_some(Pass::Device))
@@ -17,7 +17,7 @@ fn passes(view: &Invocation) -> Vec<Pass<'static>> {
 }
 
 /// `flag` for `some` of a command's passes: plainly if that is all of them.
-fn for_passes(flag: &str, some: &[Pass], view: &Invocation) -> Vec<OsString> {
+pub fn for_passes(flag: &str, some: &[Pass], view: &Invocation) -> Vec<OsString> {
     match some {
         [] => Vec::new(),
         [Pass::Target(target)] => vec![format!("-Xarch_{target}").into(), flag.into()],
@@ -27,94 +27,12 @@ fn for_passes(flag: &str, some: &[Pass], view: &Invocation) -> Vec<OsString> {
     }
 }
 
-/// The arithmetic of `-Ofast` on a GPU. `-ffast-math` would go further there: it also picks less accurate
-/// device libraries, and approximates sine and cosine.
-const FAST_ON_DEVICE: [&str; 9] = [
-    "-fno-honor-infinities",
-    "-fno-honor-nans",
-    "-fno-math-errno",
-    "-fassociative-math",
-    "-freciprocal-math",
-    "-fapprox-func",
-    "-fno-signed-zeros",
-    "-fno-rounding-math",
-    "-ffp-contract=fast",
-];
-
-/// clang 18 says that `-fcx-limited-range` overrides an option, even when there is none.
-const NO_OVERRIDE_WARNING: &str = "-Wno-overriding-option";
-
-/// `-Ofast` is a level and a kind of arithmetic. Call this before the levels are replaced.
-///
-/// Before: `clang++ -Ofast -c a.cpp`. After: `clang++ -ffast-math -c a.cpp -O0`.
-pub fn keep_fast_math(draft: &mut Draft, stays_fast: impl Fn(Pass) -> bool, cx: &Context) {
-    let view = draft.view();
-    let mut words = Vec::<OsString>::new();
-    if !view.sources.is_empty() {
-        words = fast_compile_flags(draft, stays_fast, cx);
-    } else if view.level_flags(Pass::Host).next_back().is_some_and(is_fast) {
-        // On a link, the host's arithmetic picks the start-up code that flushes denormals.
-        words.push("-ffast-math".into());
-    }
-    // The flags go where a flag such as -fno-finite-math-only still wins if it did before.
-    let mut left = draft.args().filter(|arg| is_fast(arg)).count();
-    let goes_first = view.compiler.driver.reads_levels_first();
-    draft.insert("keeps the arithmetic of -Ofast", words, |arg| {
-        left -= usize::from(is_fast(arg));
-        goes_first || left == 0
-    });
-}
-
-/// An `-Ofast` whose arithmetic ends when it is replaced.
-fn is_fast(arg: &Arg) -> bool {
-    arg.role == Role::Level(LevelFlag { opt: Opt::Ofast, has_other_effects: false })
-}
-
-fn fast_compile_flags(draft: &Draft, stays_fast: impl Fn(Pass) -> bool, cx: &Context) -> Vec<OsString> {
-    let view = draft.view();
-    let targets = view.targets().unwrap_or_default();
-    let mut fast = passes(&view);
-    let has_own_level = |target| {
-        view.level_flags(Pass::Target(target)).any(|arg| matches!(arg.applies_to, AppliesTo::Target(_)))
-    };
-    let compiles_each_target = view.has_device() && !view.follows_host();
-    if compiles_each_target && targets.iter().any(has_own_level) {
-        fast.retain(|pass| matches!(pass, Pass::Host));
-        fast.extend(targets.iter().map(Pass::Target));
-    }
-    fast.retain(|&pass| view.level_flags(pass).next_back().is_some_and(is_fast));
-    // These undo all of an earlier -ffast-math, as they did all of -Ofast.
-    let starts_afresh = |arg: &Arg| {
-        Pass::Device.sees(arg) && (arg.flag() == b"-fno-fast-math" || arg.flag().starts_with(b"-ffp-model="))
-    };
-    let is_undone = draft.args().rev().take_while(|arg| !is_fast(arg)).any(starts_afresh);
-    if fast.iter().all(|&pass| stays_fast(pass)) {
-        return Vec::new();
-    }
-    let mut words = Vec::<OsString>::new();
-    for &pass in &fast {
-        let mut flags = vec!["-ffast-math"];
-        if !matches!(pass, Pass::Host) && !is_undone {
-            let llvm = cx.installed.llvm(view.compiler);
-            let limits_complex_range = llvm.is_some_and(|version| version >= 18);
-            if llvm == Some(18) && !words.contains(&NO_OVERRIDE_WARNING.into()) {
-                words.push(NO_OVERRIDE_WARNING.into());
-            }
-            flags = FAST_ON_DEVICE
-                .into_iter()
-                .chain(limits_complex_range.then_some("-fcx-limited-range"))
-                .collect();
-        }
-        words.extend(flags.iter().flat_map(|flag| for_passes(flag, &[pass], &view)));
-    }
-    words
-}
-
 pub fn plan(draft: &mut Draft, before: &Summary) {
     undefine_fortify(draft, before);
     allow_idle_size_check(draft, before);
     drop_unused_debug_types(draft, before);
     keep_dwarf_flags_from_bare_side(draft, before);
+    allow_split_dwarf_beside_cuda(draft, before);
 }
 
 fn settings_before(before: &Summary, pass: Pass) -> Option<Settings> {
@@ -205,4 +123,19 @@ fn keep_dwarf_flags_from_bare_side(draft: &mut Draft, before: &Summary) {
         let is_plain = arg.carrier == Carrier::None && arg.applies_to == AppliesTo::Both;
         (needs_dwarf && is_plain).then(|| carrier.into_iter().flat_map(moved).collect())
     });
+}
+
+/// NVIDIA's targets have no split DWARF, and clang warns about that once they have debug info.
+///
+/// Before: `-gsplit-dwarf k.cu`. After: `-gsplit-dwarf k.cu -g -Wno-unsupported-target-opt`.
+fn allow_split_dwarf_beside_cuda(draft: &mut Draft, before: &Summary) {
+    let view = draft.view();
+    let has_gained_it = before.device.is_some_and(|old| old.debug == DebugInfo::None)
+        && view.settings(Pass::Device).debug != DebugInfo::None;
+    if has_gained_it
+        && view.offload == Some(Offload::Cuda)
+        && draft.args().any(|arg| arg.flag().starts_with(b"-gsplit-dwarf"))
+    {
+        draft.append("the device cannot split its new debug info", ["-Wno-unsupported-target-opt"]);
+    }
 }

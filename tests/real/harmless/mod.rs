@@ -99,14 +99,19 @@ fn command(driver: &str, dice: &mut Dice) -> String {
         let choices: Vec<&str> = dice.pick(pools).lines().collect();
         words.insert(dice.below(words.len() + 1), dice.pick(&choices));
     }
-    format!("{} {} {}", tools::bare(driver), words.join(" "), dice.pick(&jobs.lines().collect::<Vec<_>>()))
+    // AMD's hipcc drops a CUDA command's target, and splitcc puts it back.
+    let jobs = jobs.lines().filter(|job| !(driver.starts_with("hipcc") && job.contains("cuda -S")));
+    format!("{} {} {}", tools::bare(driver), words.join(" "), dice.pick(&Vec::from_iter(jobs)))
 }
 
 fn check(sandbox: &Sandbox, driver: &'static str, count: usize, mut dice: Dice) {
     for file in ["k.hip", "a.cpp", "a.c", "a.hpp"] {
         sandbox.write(file, SOURCE);
     }
-    sandbox.write("a.S", "").write("empty.h", "").write("splitcc.toml", POLICY);
+    sandbox
+        .write("a.S", "/* hipcc may read this as HIP, and clang 15 crashes on an empty source. */\n")
+        .write("empty.h", "")
+        .write("splitcc.toml", POLICY);
     sandbox.write("levels.rsp", "-O2 -g \"-DTEXT=a b\"").write("windows.rsp", r"-O1 -g -DWINDOWS=a\b");
     sandbox.write("empty-word.rsp", "-O3 -DBEFORE \"\" -DAFTER");
     let judge = Judge::new(driver);
