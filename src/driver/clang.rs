@@ -49,6 +49,11 @@ impl Compiler {
     pub fn can_split_openmp(&self) -> bool {
         self.llvm.is_none_or(|version| version > 15)
     }
+
+    /// Whether `-Xarch_gfx1030` reaches a target that `-Xopenmp-target -march=gfx1030` names.
+    pub fn scopes_to_openmp_march(&self) -> bool {
+        self.llvm.is_none_or(|version| version >= 21)
+    }
 }
 
 pub const OVERRIDE_OPTIONS: FlagVariable =

@@ -46,12 +46,26 @@ impl<'a> Invocation<'a> {
         })
     }
 
+    fn reaches(&self, arg: &Arg, pass: Pass) -> bool {
+        let is_ignored = matches!(arg.applies_to, AppliesTo::Target(_))
+            && self.offload == Some(Offload::OpenMp)
+            && self.last(Role::ToolchainArch).is_some()
+            && !self.compiler.scopes_to_openmp_march();
+        pass.sees(arg) && !is_ignored
+    }
+
     pub fn level_flags(&self, pass: Pass) -> impl DoubleEndedIterator<Item = &'a Arg> {
-        self.known.iter().copied().filter(move |arg| matches!(arg.role, Role::Level(_)) && pass.sees(arg))
+        self.known
+            .iter()
+            .copied()
+            .filter(move |arg| matches!(arg.role, Role::Level(_)) && self.reaches(arg, pass))
     }
 
     pub fn debug_flags(&self, pass: Pass) -> impl DoubleEndedIterator<Item = &'a Arg> {
-        self.known.iter().copied().filter(move |arg| matches!(arg.role, Role::Debug(_)) && pass.sees(arg))
+        self.known
+            .iter()
+            .copied()
+            .filter(move |arg| matches!(arg.role, Role::Debug(_)) && self.reaches(arg, pass))
     }
 
     /// The level that the flags ask for this pass. The last wins, scoped or not.
