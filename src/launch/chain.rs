@@ -141,7 +141,7 @@ impl Chain {
 
     /// How many words belong to the launcher that starts with `first`; 0 if it is none.
     fn launcher_length(&self, first: &OsStr, rest: &[OsString]) -> usize {
-        let is_cache = |word: &OsString| assignment(word).is_none() && Cache::from_program(word).is_some();
+        let is_cache = |word: &OsString| cache_named_by(word).is_some();
         let name = file_name(first);
         let is_known =
             Cache::from_program(first).is_some() || LAUNCHERS.contains(&name) || assignment(first).is_some();
