@@ -31,6 +31,9 @@ const NO_OVERRIDE_WARNING: &str = "-Wno-overriding-option";
 ///
 /// Before: `clang++ -Ofast -c a.cpp`. After: `clang++ -ffast-math -c a.cpp -O0`.
 pub fn keep(draft: &mut Draft, stays_fast: impl Fn(Pass) -> bool, cx: &Context) {
+    if !draft.args().any(is_fast) {
+        return;
+    }
     let view = draft.view();
     let ends_fast = |pass| view.level_flags(pass).next_back().is_some_and(is_fast);
     if view.sources.is_empty() {
