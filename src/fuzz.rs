@@ -82,7 +82,7 @@ pub(crate) fn check_fixed_point(scene: &Scene, once: &[OsString], first: Executi
     // reads as Debug.
     let is_repicked = second.is_some_and(|second| second.choice.profile != first.choice.profile);
     let has_own_host =
-        first.after.builds_host() && !first.steps.iter().any(|step| step.arg.role == Role::HostCompiler);
+        first.after.builds_host() && !first.items.iter().any(|step| step.arg.role == Role::HostCompiler);
     let is_bare_o0 = !has_own_host && first.after.device.is_some_and(|device| device.opt == Opt::O0);
     assert!(twice == once || (is_repicked && is_bare_o0), "{once:?}, then {twice:?}");
 }

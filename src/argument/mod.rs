@@ -74,7 +74,7 @@ pub enum Role {
     /// The last word is an option that still wants its value.
     Incomplete,
     Language,
-    Stop(Job),
+    Stop(Reach),
     /// `-M`: stops after preprocessing, and writes dependencies.
     Dependencies,
     /// `-MD`: writes dependencies on the side.
@@ -108,7 +108,7 @@ pub enum Role {
 /// How far a command goes. Where flags ask for several, the earliest wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
-pub enum Job {
+pub enum Reach {
     /// It builds nothing, or nothing that splitcc understands.
     Query,
     Preprocess,

@@ -3,7 +3,7 @@
 //! It is the union of clang 15, 19 and 22, icpx, hipcc and GCC. An option that one of them lacks is
 //! an error there anyway. Anything not listed is a single word that passes through.
 
-use super::{Generates, Job::*};
+use super::{Generates, Reach::*};
 use crate::argument::{DebugFlag, Role, Role::*, Switch::*};
 use crate::settings::DebugInfo;
 use Shape::*;

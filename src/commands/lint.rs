@@ -104,13 +104,17 @@ fn check(path: &Path, generics: &[Generic]) -> Result<String> {
     let mut folded: Vec<(String, Vec<usize>)> = folded.into_values().collect();
     folded.sort_by_key(|(_, lines)| lines[0]);
     let show = |(message, lines): &(String, Vec<usize>)| {
-        let place = paint(BOLD, format!("{}:{}:", path.display(), lines[0]));
+        let position = paint(BOLD, format!("{}:{}:", path.display(), lines[0]));
         let others = match &lines[1..] {
             [] => String::new(),
             [one] => format!(" (likewise on line {one})"),
             more => format!(" (likewise on lines {})", list(more)),
         };
-        format!("{place} {} {message}, or mark it `// {}`{others}\n", paint(NOTICE, "warning:"), lint::MARK)
+        format!(
+            "{position} {} {message}, or mark it `// {}`{others}\n",
+            paint(NOTICE, "warning:"),
+            lint::MARK
+        )
     };
     Ok(folded.iter().map(show).collect())
 }

@@ -1,14 +1,14 @@
 //! The driver behind a name such as `mpicxx` or `CC`, as far as the arguments show it.
 
 use super::{Invocation, Offload};
-use crate::argument::{Arg, Job, Role};
+use crate::argument::{Arg, Reach, Role};
 use crate::driver::{CLANG, Compiler, HIPCC, ICPX};
 
 pub fn guess_compiler(args: &[Arg]) -> Option<Compiler> {
     let clang = Invocation::new(Compiler::new(CLANG), args);
     let names_chips = clang.last(Role::Arch).is_some();
     // `cp k.hip dir` shows a HIP file too.
-    let looks_like_a_build = clang.job != Job::Link
+    let looks_like_a_build = clang.job != Reach::Link
         || args.iter().any(|arg| !matches!(arg.role, Role::Input | Role::Other | Role::LinkerInput));
     let for_amd = clang.all(Role::Arch).any(|arg| arg.value().to_ascii_lowercase().starts_with(b"gfx"));
     let driver = match clang.offload {

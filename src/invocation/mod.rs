@@ -17,7 +17,7 @@ pub use levels::Pass;
 pub use macros::{Way, is_plain_macro};
 
 use crate::arch;
-use crate::argument::{Arg, Generates, Job, Role, Switch};
+use crate::argument::{Arg, Generates, Reach, Role, Switch};
 use crate::driver::{AddedLevel, Compiler};
 use source::{Language, Source};
 
@@ -48,7 +48,7 @@ pub struct Invocation<'a> {
     known: Vec<&'a Arg>,
     added_level: Option<AddedLevel>,
     pub sources: Vec<Source<'a>>,
-    pub job: Job,
+    pub job: Reach,
     pub offload: Option<Offload>,
 }
 
@@ -96,8 +96,8 @@ impl<'a> Invocation<'a> {
     fn find_offload(&self) -> Option<Offload> {
         let driver = self.compiler.driver;
         if !driver.takes_clang_options()
-            || self.job == Job::Query
-            || (self.sources.is_empty() && self.job != Job::Link)
+            || self.job == Reach::Query
+            || (self.sources.is_empty() && self.job != Reach::Link)
         {
             return None;
         }
@@ -126,7 +126,7 @@ impl<'a> Invocation<'a> {
     }
 
     fn links_rdc(&self) -> bool {
-        self.job == Job::Link && self.is_on(Switch::Rdc)
+        self.job == Reach::Link && self.is_on(Switch::Rdc)
     }
 
     /// `None` for a command that the policy does not concern.
@@ -136,7 +136,7 @@ impl<'a> Invocation<'a> {
             _ => None,
         });
         match (self.offload, self.sources.is_empty()) {
-            _ if self.job == Job::Query => None,
+            _ if self.job == Reach::Query => None,
             (None, true) => None,
             (None, false) => Some(Generates::HostOnly),
             (Some(_), true) => Some(Generates::DeviceOnly),
@@ -162,7 +162,7 @@ impl<'a> Invocation<'a> {
     /// host's level.
     pub fn links_at_host_level(&self) -> bool {
         let wrapped = match self.offload {
-            Some(Offload::OpenMp) => self.job == Job::Link,
+            Some(Offload::OpenMp) => self.job == Reach::Link,
             Some(Offload::Hip | Offload::Cuda) => self.links_rdc() && self.is_on(Switch::NewDriver),
             Some(Offload::Sycl) | None => false,
         };
@@ -179,20 +179,20 @@ impl<'a> Invocation<'a> {
     }
 }
 
-fn job(args: &[&Arg], sources: &[Source]) -> Job {
-    let mut job = Job::Link;
+fn job(args: &[&Arg], sources: &[Source]) -> Reach {
+    let mut job = Reach::Link;
     let mut inputs = 0;
     for arg in args {
         job = job.min(match arg.role {
             Role::Stop(job) => job,
-            Role::Dependencies => Job::Preprocess,
-            Role::Only(Generates::DeviceOnly) => Job::Compile,
+            Role::Dependencies => Reach::Preprocess,
+            Role::Only(Generates::DeviceOnly) => Reach::Compile,
             // A word added after a dangling option would become its value.
-            Role::Incomplete => Job::Query,
-            Role::DriverMode if !matches!(arg.value(), b"gcc" | b"g++" | b"cpp") => Job::Query,
+            Role::Incomplete => Reach::Query,
+            Role::DriverMode if !matches!(arg.value(), b"gcc" | b"g++" | b"cpp") => Reach::Query,
             // GCC has one level for both sides, and icpx one kind of debug info for an FPGA and its host.
-            Role::OtherOffload if arg.value() != b"disable" => Job::Query,
-            _ => Job::Link,
+            Role::OtherOffload if arg.value() != b"disable" => Reach::Query,
+            _ => Reach::Link,
         });
         inputs += usize::from(matches!(arg.role, Role::Input | Role::LinkerInput));
     }
@@ -202,9 +202,9 @@ fn job(args: &[&Arg], sources: &[Source]) -> Job {
     let is_for_a_gpu =
         args.iter().rfind(|arg| arg.role == Role::Triple).is_some_and(|arg| arch::is_gpu_triple(arg.value()));
     match inputs {
-        0 => Job::Query,
-        _ if is_for_a_gpu => Job::Query,
-        _ if headers > 0 && headers == files => job.min(Job::Compile),
+        0 => Reach::Query,
+        _ if is_for_a_gpu => Reach::Query,
+        _ if headers > 0 && headers == files => job.min(Reach::Compile),
         _ => job,
     }
 }

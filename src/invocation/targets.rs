@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 
 use super::{Invocation, Offload};
 use crate::arch::{self, Target};
-use crate::argument::{Arg, Job, Role, Switch};
+use crate::argument::{Arg, Reach, Role, Switch};
 use crate::text::{cite, shown};
 
 #[derive(Default)]
@@ -19,7 +19,7 @@ pub struct Named {
 impl Invocation<'_> {
     /// Whether the driver loses the target flags that it intercepts.
     pub fn drops_targets(&self) -> bool {
-        let sees_rdc_link = self.job == Job::Link && self.all(Role::On(Switch::Rdc)).any(Arg::is_visible);
+        let sees_rdc_link = self.job == Reach::Link && self.all(Role::On(Switch::Rdc)).any(Arg::is_visible);
         let sees_hip_source = self.sources.iter().any(|source| source.driver_knows_it_is_hip);
         self.offload.is_some()
             && self.compiler.driver.drops_intercepted_targets(sees_hip_source, sees_rdc_link)

@@ -158,8 +158,8 @@ impl Chain {
             !is_argument(word)
                 && (is_compiler(word) || is_cache(word) || is_splitcc(word) || file_name(word) == "env")
         };
-        let starts_cached_compile = |(place, word): (usize, &OsString)| {
-            let next = rest[place + 1..].iter().find(|word| assignment(word).is_none());
+        let starts_cached_compile = |(index, word): (usize, &OsString)| {
+            let next = rest[index + 1..].iter().find(|word| assignment(word).is_none());
             is_cache(word) && next.is_some_and(|next| is_compiler(next) || is_splitcc(next))
         };
         let own_words = match RUNNERS.contains(&name) {

@@ -74,8 +74,8 @@ impl Execution {
                 .map(Into::into),
         );
         // `env` cannot stand between a cache and its compiler.
-        let place = before_cache(&launchers).len();
-        launchers.splice(place..place, rewrite.launchers);
+        let index = before_cache(&launchers).len();
+        launchers.splice(index..index, rewrite.launchers);
         if rewrite.plan.as_ref().is_some_and(|plan| matches!(plan.cache_use, CacheUse::CcacheTurnedOff(_))) {
             launchers.splice(..0, ["env", "CCACHE_DISABLE=1"].map(OsString::from));
         }

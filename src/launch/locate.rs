@@ -78,8 +78,8 @@ fn find_route(word: &OsStr, is_linked: bool, site: Site) -> Route {
 /// from passing a command back and forth.
 fn past_splitcc(word: &OsStr, site: Site) -> Route {
     let mut all = namesakes(word, site);
-    let own_place = all.iter().position(|(_, found)| *found == Found::Splitcc);
-    all.rotate_left(own_place.unwrap_or(0));
+    let own_index = all.iter().position(|(_, found)| *found == Found::Splitcc);
+    all.rotate_left(own_index.unwrap_or(0));
     match all.iter().find(|(_, found)| *found != Found::Splitcc).cloned() {
         Some((link, Found::Cache(cache))) => {
             behind_cache_link(link.clone().as_os_str(), link, cache, &all, site)

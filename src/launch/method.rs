@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use serde::{Deserialize, Serialize};
 
 use super::chain::cache_named_by;
-use crate::argument::{AppliesTo, Arg, Job, Role};
+use crate::argument::{AppliesTo, Arg, Reach, Role};
 use crate::cache::Key;
 use crate::invocation::Offload;
 use crate::machine::Site;
@@ -81,7 +81,7 @@ pub fn choose(
     if let Some(reason) = obstacle(plan, launchers, cache, site) {
         return Method::DriverBecause(reason);
     }
-    let (is_link, targets) = (plan.after.job == Job::Link, plan.after.targets.len());
+    let (is_link, targets) = (plan.after.job == Reach::Link, plan.after.targets.len());
     let settings = JobSettings {
         jobs,
         incremental,
@@ -102,7 +102,7 @@ fn obstacle(plan: &Plan, launchers: &[OsString], cache: Option<Cache>, site: Sit
     // What comes before ccache does not matter, since ccache starts splitcc again.
     let between = launchers.iter().rev().take_while(|word| cache_named_by(word).is_none()).last();
     Some(match (after.offload, after.job) {
-        (Some(Offload::Hip), Job::Link) if after.has_sources => "it compiles and links at once".to_owned(),
+        (Some(Offload::Hip), Reach::Link) if after.has_sources => "it compiles and links at once".to_owned(),
         (Some(Offload::Hip), _) if after.generates_device_code() => match (cache, between) {
             (Some(Cache::Sccache), _) => "sccache runs the compiler".to_owned(),
             (Some(_), _) if site.variables.get("CCACHE_PREFIX").is_some() => {

@@ -84,7 +84,7 @@ impl Rewrite {
             &Context { cache: cx.cache.or(hidden_cache), ..*cx },
         )?;
         launchers.take_if(|_| !plan.is_edited());
-        let args = apply(&plan.steps, &chain.args, &expansion.pipes, driver);
+        let args = apply(&plan.items, &chain.args, &expansion.pipes, driver);
         Ok(Self {
             plan: Some(plan),
             args,

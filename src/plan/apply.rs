@@ -1,9 +1,9 @@
-//! Turns a plan's steps back into words, leaving alone each response file that has no edit in it.
+//! Turns a plan's items back into words, leaving alone each response file that has no edit in it.
 
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 
-use super::Step;
+use super::Item;
 use crate::argument::Role;
 use crate::driver::{Driver, Inputs};
 
@@ -34,12 +34,12 @@ struct Run<'a> {
 /// `typed` is the arguments as given, and `pipes` the positions of `@file` words that were pipes.
 ///
 /// Before: `g++ @kept.rsp @edited.rsp`, where the second holds `-Ib -O2`. After: `g++ @kept.rsp -Ib -O0`.
-pub fn apply(steps: &[Step], typed: &[OsString], pipes: &[usize], driver: &dyn Driver) -> Vec<Piece> {
-    if pipes.is_empty() && steps.iter().all(|step| step.edit.is_none()) {
+pub fn apply(items: &[Item], typed: &[OsString], pipes: &[usize], driver: &dyn Driver) -> Vec<Piece> {
+    if pipes.is_empty() && items.iter().all(|item| item.edit.is_none()) {
         return typed.iter().cloned().map(Piece::Word).collect();
     }
-    let runs = runs(steps, driver);
-    let changed = changed_files(steps, &runs, pipes);
+    let runs = runs(items, driver);
+    let changed = changed_files(items, &runs, pipes);
     let kept_file = |run: &Run| run.file.filter(|file| !changed.contains(file));
     let spelled_out = runs.iter().filter(|run| kept_file(run).is_none()).flat_map(|run| &run.words);
     let is_too_long = spelled_out.map(|word| word.len() + 1).sum::<usize>() > driver.longest_inline_command();
@@ -59,11 +59,11 @@ pub fn apply(steps: &[Step], typed: &[OsString], pipes: &[usize], driver: &dyn D
 }
 
 /// Groups the words that stay by the place that they came from.
-fn runs<'a>(steps: &'a [Step], driver: &dyn Driver) -> Vec<Run<'a>> {
-    let is_single = steps.iter().filter(|step| step.arg.role == Role::Input).count() == 1;
+fn runs<'a>(items: &'a [Item], driver: &dyn Driver) -> Vec<Run<'a>> {
+    let is_single = items.iter().filter(|item| item.arg.role == Role::Input).count() == 1;
     let mut inputs = Inputs { is_single, language_is_stated: false };
     let mut runs: Vec<Run> = Vec::new();
-    for Step { arg, .. } in steps.iter().filter(|step| step.is_live()) {
+    for Item { arg, .. } in items.iter().filter(|item| item.is_live()) {
         inputs.language_is_stated |= arg.role == Role::Language && arg.value() != b"none";
         for word in &arg.words {
             let must_hide = word.file.is_some() && !driver.reads_inline_alike(arg, word.bytes(), inputs);
@@ -81,8 +81,8 @@ fn runs<'a>(steps: &'a [Step], driver: &dyn Driver) -> Vec<Run<'a>> {
 
 /// The response files that cannot be passed on: pipes, those with an edit, and those that have had
 /// words put into their middle, and so make more than one run.
-fn changed_files(steps: &[Step], runs: &[Run], pipes: &[usize]) -> BTreeSet<usize> {
-    let edited = steps.iter().filter(|step| step.edit.is_some()).flat_map(|step| &step.arg.words);
+fn changed_files(items: &[Item], runs: &[Run], pipes: &[usize]) -> BTreeSet<usize> {
+    let edited = items.iter().filter(|item| item.edit.is_some()).flat_map(|item| &item.arg.words);
     let mut seen = BTreeSet::new();
     let interrupted = runs.iter().filter_map(|run| run.file).filter(|file| !seen.insert(*file));
     edited.filter_map(|word| word.file).chain(interrupted).chain(pipes.iter().copied()).collect()

@@ -17,7 +17,7 @@ pub enum Action {
 }
 
 #[derive(Debug)]
-pub struct Step {
+pub struct Item {
     pub arg: Arg,
     /// `None` for an argument that stays as it is.
     pub edit: Option<(Action, Rc<str>)>,
@@ -25,7 +25,7 @@ pub struct Step {
     is_plain_macro: bool,
 }
 
-impl Step {
+impl Item {
     fn new(arg: Arg, edit: Option<(Action, Rc<str>)>) -> Self {
         Self { is_plain_macro: is_plain_macro(&arg), arg, edit }
     }
@@ -41,16 +41,16 @@ impl Step {
 
 pub struct Draft {
     pub compiler: Compiler,
-    steps: Vec<Step>,
+    items: Vec<Item>,
     /// A stand-in source for a list of flags that has none, so that it reads as a compile.
     implied: Vec<Arg>,
 }
 
 impl Draft {
     pub fn new(compiler: Compiler, args: Vec<Arg>) -> Self {
-        let mut steps = Vec::with_capacity(args.len() + 16);
-        steps.extend(args.into_iter().map(|arg| Step::new(arg, None)));
-        Self { compiler, steps, implied: Vec::new() }
+        let mut items = Vec::with_capacity(args.len() + 16);
+        items.extend(args.into_iter().map(|arg| Item::new(arg, None)));
+        Self { compiler, items, implied: Vec::new() }
     }
 
     pub fn host_flags(compiler: Compiler, args: Vec<Arg>) -> Self {
@@ -59,25 +59,25 @@ impl Draft {
 
     /// The arguments that the compiler would get now.
     pub fn args(&self) -> impl DoubleEndedIterator<Item = &Arg> {
-        self.steps.iter().filter(|step| step.is_live()).map(|step| &step.arg)
+        self.items.iter().filter(|item| item.is_live()).map(|item| &item.arg)
     }
 
     /// The arguments that splitcc has added.
     pub fn added(&self) -> impl Iterator<Item = &Arg> {
-        self.steps.iter().filter(|step| step.action() == Some(Action::Add)).map(|step| &step.arg)
+        self.items.iter().filter(|item| item.action() == Some(Action::Add)).map(|item| &item.arg)
     }
 
     pub fn view(&self) -> Invocation<'_> {
-        let steps = self.steps.iter().filter(|step| !step.is_plain_macro && step.is_live());
-        Invocation::new(self.compiler, self.implied.iter().chain(steps.map(|step| &step.arg)))
+        let items = self.items.iter().filter(|item| !item.is_plain_macro && item.is_live());
+        Invocation::new(self.compiler, self.implied.iter().chain(items.map(|item| &item.arg)))
     }
 
     pub fn is_edited(&self) -> bool {
-        self.steps.iter().any(|step| step.edit.is_some())
+        self.items.iter().any(|item| item.edit.is_some())
     }
 
-    pub fn into_steps(self) -> Vec<Step> {
-        self.steps
+    pub fn into_items(self) -> Vec<Item> {
+        self.items
     }
 
     /// Adds flags after all others, where they win, and before any `--`.
@@ -93,42 +93,42 @@ impl Draft {
         mut is_next: impl FnMut(&Arg) -> bool,
     ) {
         let stops =
-            |step: &Step| step.arg.role == Role::EndOfOptions || (step.is_live() && is_next(&step.arg));
-        let place = self.steps.iter().position(stops).unwrap_or(self.steps.len());
-        self.steps.splice(place..place, added(words.into_iter().map(Word::new), &why.into(), self.compiler));
+            |item: &Item| item.arg.role == Role::EndOfOptions || (item.is_live() && is_next(&item.arg));
+        let index = self.items.iter().position(stops).unwrap_or(self.items.len());
+        self.items.splice(index..index, added(words.into_iter().map(Word::new), &why.into(), self.compiler));
     }
 
     pub fn remove(&mut self, why: &str, mut is_unwanted: impl FnMut(&Arg) -> bool) {
         let why: Rc<str> = why.into();
-        self.steps.retain_mut(|step| {
-            if !step.is_live() || !is_unwanted(&step.arg) {
+        self.items.retain_mut(|item| {
+            if !item.is_live() || !is_unwanted(&item.arg) {
                 return true;
             }
-            step.edit.replace((Action::Remove, why.clone())).is_none()
+            item.edit.replace((Action::Remove, why.clone())).is_none()
         });
     }
 
     /// Puts other words in an argument's place, wherever `rewrite` gives some.
     pub fn replace(&mut self, why: &str, mut rewrite: impl FnMut(&Arg) -> Option<Vec<Word>>) {
         let why: Rc<str> = why.into();
-        let mut steps = Vec::with_capacity(self.steps.len() + 16);
-        for step in self.steps.drain(..) {
-            match (step.is_live().then(|| rewrite(&step.arg)).flatten(), step.edit) {
-                (None, edit) => steps.push(Step { edit, ..step }),
+        let mut items = Vec::with_capacity(self.items.len() + 16);
+        for item in self.items.drain(..) {
+            match (item.is_live().then(|| rewrite(&item.arg)).flatten(), item.edit) {
+                (None, edit) => items.push(Item { edit, ..item }),
                 (Some(words), Some((_, first_reason))) => {
-                    steps.extend(added(words, &first_reason, self.compiler))
+                    items.extend(added(words, &first_reason, self.compiler))
                 }
                 (Some(words), None) => {
-                    steps.push(Step { edit: Some((Action::Remove, why.clone())), ..step });
-                    steps.extend(added(words, &why, self.compiler));
+                    items.push(Item { edit: Some((Action::Remove, why.clone())), ..item });
+                    items.extend(added(words, &why, self.compiler));
                 }
             }
         }
-        self.steps = steps;
+        self.items = items;
     }
 }
 
-fn added(words: impl IntoIterator<Item = Word>, why: &Rc<str>, compiler: Compiler) -> Vec<Step> {
+fn added(words: impl IntoIterator<Item = Word>, why: &Rc<str>, compiler: Compiler) -> Vec<Item> {
     let args = parse::parse(words, compiler.driver).into_iter();
-    args.map(|arg| Step::new(arg, Some((Action::Add, why.clone())))).collect()
+    args.map(|arg| Item::new(arg, Some((Action::Add, why.clone())))).collect()
 }

@@ -9,7 +9,7 @@ use super::caches::long_spelling;
 use super::draft::Draft;
 use crate::argument::{AppliesTo, Arg, Carrier, Role, Word};
 use crate::invocation::parse;
-use crate::policy::{FlagPatterns, Key, Origin, Rules};
+use crate::policy::{FlagPatterns, Origin, Rules, Setting};
 use crate::text::{cite, shown};
 
 /// A flag without its carrier: see [`spelling`].
@@ -157,7 +157,7 @@ fn in_force(
 /// Appends each flag that is not in force already.
 ///
 /// With `host.flags = "-I inc"`. Before: `clang++ -c k.hip`. After: `clang++ -c k.hip -Xarch_host -Iinc`.
-fn add(draft: &mut Draft, flags: &Key<Vec<Arg>>, applies_to: AppliesTo, own: &HashSet<Spelling>) {
+fn add(draft: &mut Draft, flags: &Setting<Vec<Arg>>, applies_to: AppliesTo, own: &HashSet<Spelling>) {
     let Some(flags) = flags else {
         return;
     };

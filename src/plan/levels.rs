@@ -8,7 +8,7 @@ use std::ffi::OsString;
 use super::draft::Draft;
 use super::{Choice, Context, fast_math};
 use crate::arch::Target;
-use crate::argument::{AppliesTo, Arg, Carrier, Generates, Job, Role};
+use crate::argument::{AppliesTo, Arg, Carrier, Generates, Reach, Role};
 use crate::invocation::{Invocation, Offload, Pass};
 use crate::os::os_string;
 use crate::policy::{Rules, SideRules};
@@ -186,7 +186,7 @@ fn set_levels(draft: &mut Draft, goals: &[Goal]) {
 fn driver_would_stop_inlining(view: &Invocation, host: Option<Opt>, device: Opt) -> bool {
     view.compiler.driver.acts_on_last_level_word()
         && view.offload == Some(Offload::Hip)
-        && view.job >= Job::Compile
+        && view.job >= Reach::Compile
         && host == Some(Opt::O0)
         && device != Opt::O0
 }

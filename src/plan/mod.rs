@@ -21,7 +21,7 @@ mod warnings;
 use anyhow::Result;
 
 pub use caches::{Cache, CacheUse, ScriptedCache};
-pub use draft::{Action, Step};
+pub use draft::{Action, Item};
 pub use profile::Choice;
 pub use summary::{Outline, Summary};
 pub use warnings::{Warning, ids as warning_ids};
@@ -55,7 +55,7 @@ pub struct Plan {
     pub compiler: Compiler,
     pub choice: Choice,
     /// The command's arguments and the new ones, in order, each with its edit.
-    pub steps: Vec<Step>,
+    pub items: Vec<Item>,
     pub before: Summary,
     pub after: Summary,
     /// `None` when the targets are the command's own.
@@ -110,7 +110,7 @@ impl Plan {
         Ok(Self {
             compiler,
             choice,
-            steps: draft.into_steps(),
+            items: draft.into_items(),
             before,
             after,
             targets_origin,
@@ -122,7 +122,7 @@ impl Plan {
 
     /// The arguments that the compiler gets.
     pub fn args(&self) -> impl Iterator<Item = &Arg> {
-        self.steps.iter().filter(|step| step.is_live()).map(|step| &step.arg)
+        self.items.iter().filter(|item| item.is_live()).map(|item| &item.arg)
     }
 
     pub fn skips_cache(&self) -> bool {
@@ -130,7 +130,7 @@ impl Plan {
     }
 
     pub fn is_edited(&self) -> bool {
-        self.steps.iter().any(|step| step.edit.is_some())
+        self.items.iter().any(|item| item.edit.is_some())
     }
 
     /// The faults that the command had, and no longer has.

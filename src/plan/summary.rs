@@ -4,13 +4,13 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::arch::Target;
-use crate::argument::{Generates, Job};
+use crate::argument::{Generates, Reach};
 use crate::invocation::{Invocation, Offload, Pass};
 use crate::settings::Settings;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Summary {
-    pub job: Job,
+    pub job: Reach,
     pub offload: Option<Offload>,
     pub generates: Option<Generates>,
     pub has_sources: bool,
@@ -63,6 +63,6 @@ impl Summary {
     }
 
     pub fn generates_device_code(&self) -> bool {
-        self.device.is_some() && self.job >= Job::Compile
+        self.device.is_some() && self.job >= Reach::Compile
     }
 }

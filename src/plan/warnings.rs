@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::targets::Decision;
 use super::{CacheUse, Choice, Context, Summary};
 use crate::arch::{Target, amd};
-use crate::argument::{Arg, Job, Role, Switch};
+use crate::argument::{Arg, Reach, Role, Switch};
 use crate::driver::FlagVariable;
 use crate::invocation::{Invocation, Offload, parse};
 use crate::policy::Severity;
@@ -142,7 +142,7 @@ fn target_conflict(facts: &Facts) -> Option<String> {
 
 fn guessed_debug(facts: &Facts) -> Option<String> {
     let Facts { after, choice, .. } = facts;
-    let is_lowered = after.builds_host() && after.job >= Job::Compile && after.host.opt == Opt::O0;
+    let is_lowered = after.builds_host() && after.job >= Reach::Compile && after.host.opt == Opt::O0;
     let asked = choice.guessed_from?;
     (is_lowered && after.has_sources).then(|| {
         format!(
@@ -158,7 +158,7 @@ fn hidden<'a>(facts: &'a Facts) -> impl Iterator<Item = (&'static str, Vec<Arg>)
     let driver = facts.view.compiler.driver;
     let applies = |variable: &&FlagVariable| {
         (variable.on_compiles && facts.after.has_sources)
-            || (variable.on_links && facts.after.job == Job::Link)
+            || (variable.on_links && facts.after.job == Reach::Link)
     };
     driver.flag_variables().iter().filter(applies).filter_map(move |variable| {
         let flags = (variable.flags)(&facts.cx.site.variables.text(variable.name)?);

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
-use super::{Key, Origin, Sourced, canonical};
+use super::{Origin, Setting, Sourced, canonical};
 use crate::arch::{self, Target};
 use crate::machine::Site;
 use crate::options::{Options, PolicyOptions};
@@ -30,11 +30,16 @@ pub struct Build {
     pub defaults: Vec<Vec<Target>>,
     /// The module itself rebuilds what an edit to the policy changes.
     pub watches_policy: bool,
-    build_type: OnceCell<Key<String>>,
+    build_type: OnceCell<Setting<String>>,
 }
 
 impl Build {
-    pub fn new(options: &PolicyOptions, named_type: Key<String>, policy: Option<&Path>, site: Site) -> Self {
+    pub fn new(
+        options: &PolicyOptions,
+        named_type: Setting<String>,
+        policy: Option<&Path>,
+        site: Site,
+    ) -> Self {
         // These lists are CMake's, and may hold `all`, or NVIDIA's bare numbers.
         let readable = |lists: &[OsString]| -> Vec<Vec<Target>> {
             let lists = lists.iter().filter_map(|list| arch::parse_list(list.to_str()?).ok());

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Build, FILE_NAME, Key, MAX_BYTES, Origin, Policy, PolicyFile, Requests, Sourced, build};
+use super::{Build, FILE_NAME, MAX_BYTES, Origin, Policy, PolicyFile, Requests, Setting, Sourced, build};
 use crate::machine::Site;
 use crate::options::PolicyOptions;
 
@@ -35,17 +35,17 @@ pub fn load(options: &PolicyOptions, site: Site, warning_ids: &[&str]) -> Result
     Policy::new(file.as_ref(), &requests, build, warning_ids)
 }
 
-fn option(value: Option<impl Into<OsString>>, flag: &'static str) -> Key<OsString> {
+fn option(value: Option<impl Into<OsString>>, flag: &'static str) -> Setting<OsString> {
     let value = value.map(Into::into).filter(|value| !value.is_empty())?;
     Some(Sourced { value, origin: Origin::Named(flag) })
 }
 
-fn variable(name: &'static str, site: Site) -> Key<OsString> {
+fn variable(name: &'static str, site: Site) -> Setting<OsString> {
     option(site.variables.get(name), name)
 }
 
 /// A setting that holds only spaces is unset.
-fn text(setting: Key<OsString>) -> Key<String> {
+fn text(setting: Setting<OsString>) -> Setting<String> {
     let Sourced { value, origin } = setting?;
     let value = value.to_string_lossy().trim().to_owned();
     (!value.is_empty()).then_some(Sourced { value, origin })

@@ -59,14 +59,14 @@ pub struct Sourced<T> {
 }
 
 /// A key that a table may leave out.
-pub type Key<T> = Option<Sourced<T>>;
+pub type Setting<T> = Option<Sourced<T>>;
 
 /// What to give one side. Inside a key, `None` is `keep`.
 #[derive(Clone, Debug, Default)]
 pub struct SideRules {
-    pub opt: Key<Option<Opt>>,
-    pub debug: Key<Option<DebugInfo>>,
-    pub flags: Key<Vec<Arg>>,
+    pub opt: Setting<Option<Opt>>,
+    pub debug: Setting<Option<DebugInfo>>,
+    pub flags: Setting<Vec<Arg>>,
 }
 
 impl SideRules {
@@ -84,17 +84,17 @@ impl SideRules {
 pub struct Rules {
     pub host: SideRules,
     pub device: SideRules,
-    pub flags: Key<Vec<Arg>>,
-    pub remove: Key<FlagPatterns>,
-    pub host_only: Key<FlagPatterns>,
-    pub jobs: Key<Jobs>,
-    pub incremental: Key<bool>,
+    pub flags: Setting<Vec<Arg>>,
+    pub remove: Setting<FlagPatterns>,
+    pub host_only: Setting<FlagPatterns>,
+    pub jobs: Setting<Jobs>,
+    pub incremental: Setting<bool>,
 }
 
 impl Rules {
     /// Takes each key that `over` has.
     pub fn merge(&mut self, over: &Self) {
-        fn take<T: Clone>(key: &mut Key<T>, over: &Key<T>) {
+        fn take<T: Clone>(key: &mut Setting<T>, over: &Setting<T>) {
             if over.is_some() {
                 key.clone_from(over);
             }
@@ -154,9 +154,9 @@ pub struct ArchRules {
 /// The keys that `[arch]` and its overrides share.
 #[derive(Debug, Default)]
 pub struct ArchKeys {
-    pub targets: Key<Vec<Target>>,
+    pub targets: Setting<Vec<Target>>,
     pub mode: Option<Mode>,
-    pub exclude: Key<Vec<Target>>,
+    pub exclude: Setting<Vec<Target>>,
 }
 
 impl ArchRules {
@@ -185,7 +185,7 @@ pub enum Severity {
 pub struct CompilerEntry {
     pub name: String,
     pub driver: Option<&'static dyn Driver>,
-    pub path: Key<PathBuf>,
+    pub path: Setting<PathBuf>,
 }
 
 /// A policy file's place and bytes.
@@ -198,19 +198,19 @@ pub struct PolicyFile {
 /// What options and variables ask for, unchecked.
 #[derive(Clone, Debug, Default)]
 pub struct Requests {
-    pub profile: Key<String>,
-    pub arch: Key<String>,
+    pub profile: Setting<String>,
+    pub arch: Setting<String>,
     pub build_type: Option<String>,
-    pub build_arch: Key<String>,
-    pub jobs: Key<String>,
-    pub incremental: Key<String>,
+    pub build_arch: Setting<String>,
+    pub jobs: Setting<String>,
+    pub incremental: Setting<String>,
 }
 
 #[derive(Debug, Default)]
 pub struct Policy {
     pub file: Option<Rc<Path>>,
     /// `None` is `auto`.
-    pub profile: Key<String>,
+    pub profile: Setting<String>,
     profiles: Vec<Profile>,
     pub arch: ArchRules,
     pub arch_overrides: Vec<Override<ArchKeys>>,
@@ -331,7 +331,7 @@ fn canonical(name: &str) -> String {
     name.trim().chars().map(|c| if c == '_' { '-' } else { c.to_ascii_lowercase() }).collect()
 }
 
-fn checked<T>(request: &Key<String>, parse: fn(&str) -> Result<T>) -> Result<Option<T>> {
+fn checked<T>(request: &Setting<String>, parse: fn(&str) -> Result<T>) -> Result<Option<T>> {
     request
         .as_ref()
         .map(|request| parse(&request.value).with_context(|| request.origin.to_string()))

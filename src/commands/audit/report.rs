@@ -18,7 +18,7 @@ use crate::policy::Policy;
 use crate::settings::Settings;
 use crate::text::count;
 
-type Files<'a, Key> = BTreeMap<Key, Vec<&'a str>>;
+type Files<'a, Group> = BTreeMap<Group, Vec<&'a str>>;
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
 struct Group {
@@ -41,7 +41,7 @@ pub struct Report<'a> {
     reached: usize,
     /// Files whose commands splitcc would change, and that do not go through it.
     bypassed: Vec<&'a str>,
-    /// Whether each override has matched a file, by its place in the policy.
+    /// Whether each override has matched a file, by its origin in the policy.
     overrides: BTreeMap<String, bool>,
 }
 
@@ -122,7 +122,7 @@ impl<'a> Report<'a> {
         self.overrides
             .iter()
             .filter(|(_, has_matched)| !**has_matched)
-            .map(|(place, _)| place.as_str())
+            .map(|(origin, _)| origin.as_str())
             .collect()
     }
 
@@ -246,12 +246,12 @@ impl<'a> Report<'a> {
         for OddTargets { file, targets, usual } in odd {
             writeln!(text, "  {file}: {} (most have {})", target_list(targets), target_list(usual))?;
         }
-        for place in self.unmatched_overrides() {
+        for origin in self.unmatched_overrides() {
             let causes = "look for a typo; a header, or a file of a unity build, is never compiled by itself";
             writeln!(
                 text,
                 "\n{} {causes}",
-                paint(NOTICE, format!("{place}: this override matches no file;"))
+                paint(NOTICE, format!("{origin}: this override matches no file;"))
             )?;
         }
         for (warning, files) in &self.warnings {

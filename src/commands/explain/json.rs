@@ -6,9 +6,9 @@ use serde::Serialize;
 
 use super::{Explanation, Verdict, edits, origin, targets_origin};
 use crate::arch::Target;
-use crate::argument::Job;
+use crate::argument::Reach;
 use crate::invocation::Offload;
-use crate::plan::{Action, Outline, Step, Warning};
+use crate::plan::{Action, Item, Outline, Warning};
 use crate::policy::SideRules;
 use crate::settings::Settings;
 
@@ -19,7 +19,7 @@ pub struct Json<'a> {
     policy: Option<String>,
     profile: Option<&'a str>,
     driver: Option<&'static str>,
-    job: Option<Job>,
+    job: Option<Reach>,
     offload: Option<Offload>,
     host: Option<Settings>,
     device: Option<Settings>,
@@ -70,9 +70,9 @@ pub fn report<'a>(explanation: &'a Explanation) -> Json<'a> {
         return json;
     };
     let side_origins = |side: &SideRules| SideOrigins { opt: origin(&side.opt), debug: origin(&side.debug) };
-    let change = |(action, step, reason): (Action, &'a Step, &'a str)| Change {
+    let change = |(action, item, reason): (Action, &'a Item, &'a str)| Change {
         action,
-        words: step.arg.words.iter().map(|word| word.text.to_string_lossy()).collect(),
+        words: item.arg.words.iter().map(|word| word.text.to_string_lossy()).collect(),
         reason,
     };
     Json {

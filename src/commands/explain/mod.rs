@@ -11,14 +11,14 @@ use anyhow::{Result, anyhow};
 use super::compile::has_prefix_command;
 use super::database::Database;
 use super::{FOUND, OK, output};
-use crate::argument::{Job, Role, Switch};
+use crate::argument::{Reach, Role, Switch};
 use crate::driver::{self, Identity};
 use crate::jobs;
 use crate::launch::{self, Execution, Method, Request};
 use crate::machine::ThisMachine;
 use crate::options::PolicyOptions;
-use crate::plan::{Action, Plan, Step, hazards};
-use crate::policy::Key;
+use crate::plan::{Action, Item, Plan, hazards};
+use crate::policy::Setting;
 use crate::text::{file_name, list};
 use crate::variables::Variables;
 use verify::Verdict;
@@ -87,12 +87,12 @@ fn method(execution: &Execution) -> Option<String> {
     Some(result.unwrap_or_else(|reason| format!("the plain driver runs it, because {reason:#}")))
 }
 
-fn edits(plan: &Plan) -> impl Iterator<Item = (Action, &Step, &str)> {
-    plan.steps.iter().filter_map(|step| step.edit.as_ref().map(|(action, why)| (*action, step, &**why)))
+fn edits(plan: &Plan) -> impl Iterator<Item = (Action, &Item, &str)> {
+    plan.items.iter().filter_map(|item| item.edit.as_ref().map(|(action, why)| (*action, item, &**why)))
 }
 
 /// Where a key's value came from. `keep` and a missing key both leave it to the command.
-fn origin<T>(key: &Key<Option<T>>) -> String {
+fn origin<T>(key: &Setting<Option<T>>) -> String {
     key.as_ref().filter(|key| key.value.is_some()).map_or("command".to_owned(), |key| key.origin.to_string())
 }
 
@@ -133,6 +133,6 @@ fn is_rdc_compile(plan: &Plan) -> bool {
     let last =
         plan.args().filter(|arg| matches!(arg.role, Role::On(Switch::Rdc) | Role::Off(Switch::Rdc))).last();
     plan.after.device.is_some()
-        && plan.after.job == Job::Compile
+        && plan.after.job == Reach::Compile
         && last.is_some_and(|arg| arg.role == Role::On(Switch::Rdc))
 }

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use anyhow::Result;
 
 use super::{Explanation, edits, origin, targets_origin};
-use crate::argument::{Generates, Job};
+use crate::argument::{Generates, Reach};
 use crate::commands::output::{BAD, BOLD, DIM, GOOD, NOTICE, PLAIN, Table, paint, target_list};
 use crate::plan::{Action, Plan, Summary};
 use crate::policy::SideRules;
@@ -64,11 +64,11 @@ pub fn report(explanation: &Explanation) -> Result<String> {
 
 fn describe(summary: &Summary) -> String {
     let job = match summary.job {
-        Job::Query => return "query".to_owned(),
-        Job::Preprocess => "preprocess",
-        Job::Compile => "compile",
-        Job::Link if summary.has_sources => "compile and link",
-        Job::Link => "link",
+        Reach::Query => return "query".to_owned(),
+        Reach::Preprocess => "preprocess",
+        Reach::Compile => "compile",
+        Reach::Link if summary.has_sources => "compile and link",
+        Reach::Link => "link",
     };
     match (summary.offload, summary.generates) {
         (Some(offload), _) => format!("{offload} {job}"),
@@ -121,9 +121,9 @@ fn settings_table(plan: &Plan) -> Table {
 fn changes(plan: &Plan) -> String {
     let mut table = Table::default();
     let mut last_reason = None;
-    for (action, step, reason) in edits(plan) {
+    for (action, item, reason) in edits(plan) {
         let (style, mark) = if action == Action::Add { (GOOD, '+') } else { (BAD, '-') };
-        let words = shown(step.arg.words.iter().map(|word| &word.text));
+        let words = shown(item.arg.words.iter().map(|word| &word.text));
         let is_repeated = last_reason.replace(reason) == Some(reason);
         table.row([
             (style, format!("{mark} {words}")),

@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::arch::Target;
-use crate::argument::Job;
+use crate::argument::Reach;
 use crate::commands::output::{BAD, GOOD, paint};
 use crate::invocation::Offload;
 use crate::invocation::listing::{self, DriverJob, Stage};
@@ -58,7 +58,7 @@ pub fn verify(execution: &Execution) -> Result<Verdict> {
         });
     }
     let typed =
-        plan.steps.iter().filter(|step| step.action() != Some(Action::Add)).flat_map(|step| step.arg.texts());
+        plan.items.iter().filter(|item| item.action() != Some(Action::Add)).flat_map(|item| item.arg.texts());
     let mut alone = command;
     alone.args = typed.map(|word| Piece::Word(word.to_owned())).collect();
     let refusals_alone = list_jobs(alone)?.1;
@@ -96,7 +96,8 @@ fn compare(intended: &Summary, jobs: &[DriverJob]) -> Vec<String> {
     }
 
     // hipcc scans dependencies on the host alone, and some links leave their targets to the objects.
-    let must_have_device = intended.device.is_some() && intended.job >= Job::Compile && intended.has_sources;
+    let must_have_device =
+        intended.device.is_some() && intended.job >= Reach::Compile && intended.has_sources;
     for (is_device, must_have, side) in
         [(false, intended.builds_host(), "host"), (true, must_have_device, "device")]
     {

@@ -25,20 +25,20 @@ pub const ON_PATH: &str = "on-path";
 pub struct Links(PathBuf);
 
 /// Each link's place in the folder, and its target.
-type Plan = BTreeMap<PathBuf, PathBuf>;
+type Layout = BTreeMap<PathBuf, PathBuf>;
 
 impl Links {
     pub fn make(policy: &Policy, site: Site) -> Result<Self> {
         let program = setup::this_program()?;
-        let mut plan = Plan::from([("splitcc".into(), program.clone())]);
+        let mut layout = Layout::from([("splitcc".into(), program.clone())]);
         // PyTorch finds ROCm from the real path of the hipcc on PATH, so hipcc is reached from below.
         let mut names = setup::compiler_names(policy, site);
         names.retain(|name| {
             !whole_build::takes_clang_from_folder(name) || policy.compiler_path(name.as_ref()).is_some()
         });
         names.extend(locate::program("cmake".as_ref(), site).map(|_| "cmake".to_owned()));
-        plan.extend(names.iter().map(|name| (Path::new(ON_PATH).join(name), program.clone())));
-        plan.extend(
+        layout.extend(names.iter().map(|name| (Path::new(ON_PATH).join(name), program.clone())));
+        layout.extend(
             below_hipcc(&program, site)
                 .into_iter()
                 .map(|(link, target)| (Path::new(BELOW_HIPCC).join(link), target)),
@@ -46,7 +46,7 @@ impl Links {
 
         let files = cmake::files(&program);
         let mut key = Key::new("splitcc links 1");
-        key.words(plan.iter().flat_map(|(link, target)| [link, target]));
+        key.words(layout.iter().flat_map(|(link, target)| [link, target]));
         files.iter().for_each(|(_, text)| _ = key.bytes(text));
         let name = &key.finish()[..16];
 
@@ -65,8 +65,8 @@ impl Links {
             .filter(is_plain);
         let mut made = Err(anyhow::anyhow!("there is no folder for them"));
         for place in places {
-            made =
-                made.or_else(|_| cache::open_at(place).and_then(|place| write(&place, name, &plan, &files)));
+            made = made
+                .or_else(|_| cache::open_at(place).and_then(|place| write(&place, name, &layout, &files)));
         }
         made.map(Self)
             .context("cannot make the links for `run`; set XDG_DATA_HOME to a folder that you can write to")
@@ -87,7 +87,7 @@ impl Links {
 }
 
 /// A stand-in for an LLVM prefix, in which the clang drivers are splitcc and all else is the real thing.
-fn below_hipcc(program: &Path, site: Site) -> Plan {
+fn below_hipcc(program: &Path, site: Site) -> Layout {
     let named = site.variables.get(CLANG_FOLDER).map(|folder| site.path(folder));
     // Under another `run`, the variable names that run's links.
     let outer = named.as_deref().and_then(Path::parent).filter(|prefix| prefix.ends_with(BELOW_HIPCC));
@@ -103,7 +103,7 @@ fn below_hipcc(program: &Path, site: Site) -> Plan {
             .find_map(|hipcc| whole_build::clang_folder(&hipcc, site))
     });
 
-    let mut plan = Plan::from(["bin/clang", "bin/clang++"].map(|link| (link.into(), program.to_owned())));
+    let mut layout = Layout::from(["bin/clang", "bin/clang++"].map(|link| (link.into(), program.to_owned())));
     for folder in usual.iter().cloned().chain(chosen.is_none().then(|| "/usr/bin".into())) {
         for path in site.machine.list(&folder) {
             let name = file_name(path.as_os_str());
@@ -113,7 +113,7 @@ fn below_hipcc(program: &Path, site: Site) -> Plan {
                     .iter()
                     .any(|start| name.starts_with(start))
             {
-                plan.entry(Path::new("bin").join(name)).or_insert(if is_driver {
+                layout.entry(Path::new("bin").join(name)).or_insert(if is_driver {
                     program.to_owned()
                 } else {
                     path.clone()
@@ -121,22 +121,22 @@ fn below_hipcc(program: &Path, site: Site) -> Plan {
             }
         }
         for release in site.machine.list(&folder.join("../lib/clang")) {
-            plan.entry(Path::new("lib/clang").join(file_name(release.as_os_str()))).or_insert(release);
+            layout.entry(Path::new("lib/clang").join(file_name(release.as_os_str()))).or_insert(release);
         }
     }
-    plan.extend(
+    layout.extend(
         [(CHOSEN, chosen), (USUAL, usual)]
             .into_iter()
             .filter_map(|(link, target)| Some((link.into(), target?))),
     );
-    plan
+    layout
 }
 
-fn write(place: &Path, name: &str, plan: &Plan, files: &[(&str, Vec<u8>)]) -> Result<PathBuf> {
+fn write(place: &Path, name: &str, layout: &Layout, files: &[(&str, Vec<u8>)]) -> Result<PathBuf> {
     let folder = place.join(name);
     if !folder.exists() {
         let draft = tempfile::tempdir_in(place)?;
-        for (link, target) in plan.iter().map(|(link, target)| (draft.path().join(link), target)) {
+        for (link, target) in layout.iter().map(|(link, target)| (draft.path().join(link), target)) {
             os::make_private_folders(link.parent().unwrap_or(place))?;
             os::symlink(target, link)?;
         }

@@ -12,7 +12,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 use super::say;
-use crate::argument::Job;
+use crate::argument::Reach;
 use crate::launch::{self, CannotStart, Execution, locate, whole_build};
 use crate::machine::Site;
 use crate::options::PolicyOptions;
@@ -56,8 +56,10 @@ pub fn run(options: PolicyOptions, words: &[OsString]) -> Result<u8> {
 
 /// Counts a command for the `run` that it is part of, if it is a compile.
 pub fn tally(execution: &Execution, variables: &Variables) {
-    let is_compile =
-        execution.plan.as_ref().is_some_and(|plan| plan.after.has_sources && plan.after.job >= Job::Compile);
+    let is_compile = execution
+        .plan
+        .as_ref()
+        .is_some_and(|plan| plan.after.has_sources && plan.after.job >= Reach::Compile);
     if let Some(path) =
         variables.get(whole_build::TALLY).filter(|_| is_compile && !variables.is_on(launch::PLANNED))
     {
