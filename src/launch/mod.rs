@@ -70,28 +70,63 @@ pub fn resolve(request: Request, machine: &dyn Machine) -> Result<Execution> {
 pub struct Resolver<'a> {
     machine: &'a dyn Machine,
     calling_cache: Option<Cache>,
-    places: HashMap<(PathBuf, Variables), Place>,
+    findings: HashMap<(PathBuf, Variables), Findings>,
 }
 
 /// What has been found from one folder, with one set of variables.
 #[derive(Default)]
-struct Place {
+struct Findings {
     policies: HashMap<PolicyOptions, Result<Rc<Policy>, String>>,
     routes: HashMap<(OsString, bool), Route>,
 }
 
+/// A request whose words have been read.
+struct Reading {
+    chain: Chain,
+    /// The hipcc that started splitcc, if one did.
+    above: Option<Above>,
+    /// The compiler's name is that of a link to splitcc.
+    is_linked: bool,
+    is_disabled: bool,
+    is_already_planned: bool,
+}
+
 impl<'a> Resolver<'a> {
     pub fn new(machine: &'a dyn Machine) -> Self {
-        Self { machine, calling_cache: calling_cache(machine), places: HashMap::new() }
+        Self { machine, calling_cache: calling_cache(machine), findings: HashMap::new() }
     }
 
-    pub fn resolve(&mut self, request: Request) -> Result<Execution> {
-        let Request { options, overriding_options, words, is_linked, folder, mut variables } = request;
-        let is_cache_miss = variables.get(ON_MISS).is_some();
+    pub fn resolve(&mut self, mut request: Request) -> Result<Execution> {
+        let is_cache_miss = request.variables.get(ON_MISS).is_some();
         if is_cache_miss {
             // The splitcc above handed the compiler to ccache, so it has not been visited yet.
-            variables.remove(marks::VISITED);
+            request.variables.remove(marks::VISITED);
         }
+        let (folder, variables) = (request.folder.clone(), request.variables.clone());
+        let own_site = Site { machine: self.machine, folder: &folder, variables: &variables };
+        let reading = Reading::new(request, own_site)?;
+        let chain = &reading.chain;
+        let site = Site { variables: &chain.variables, ..own_site };
+        let findings = self.findings.entry((folder.clone(), chain.variables.clone())).or_default();
+
+        let policy = findings.policy_for(&reading, site)?;
+        let route = findings.route_for(&reading, policy.as_deref(), site);
+        let mut marks = Vec::from_iter(route.visit.clone());
+        marks.extend(is_cache_miss.then(|| (ON_MISS, OsString::new())));
+        let rewrite = match &policy {
+            Some(policy) => findings.rewrite(&reading, policy, &route, &marks, self.calling_cache, site)?,
+            None => Rewrite::untouched(chain),
+        };
+        marks.extend(rewrite.plan.is_some().then(|| (marks::PLANNED, OsString::from("1"))));
+        let installed = Installed { program: route.real_program.as_deref(), site };
+        let answer = reading.question().and_then(|question| installed.says(question));
+        Ok(Execution::new(chain, route, policy, rewrite, marks, answer, own_site))
+    }
+}
+
+impl Reading {
+    fn new(request: Request, site: Site) -> Result<Self> {
+        let Request { options, overriding_options, words, is_linked, variables, .. } = request;
         let mut chain = match is_linked {
             true => Chain::linked(&words, variables.clone()),
             false => Chain::read(options, &words, variables.clone())?,
@@ -99,92 +134,85 @@ impl<'a> Resolver<'a> {
         chain.options.policy.merge(whole_build::options(&variables)?);
         chain.options.policy.merge(overriding_options);
         let link = PathBuf::from(if is_linked { &words[0] } else { &chain.compiler });
-        let above = whole_build::follow_link(
-            &link,
-            &mut chain,
-            Site { machine: self.machine, folder: &folder, variables: &variables },
-        );
-        let is_linked = is_linked && above.is_none();
-        let site = Site { machine: self.machine, folder: &folder, variables: &chain.variables };
-        let place = self.places.entry((folder.clone(), chain.variables.clone())).or_default();
+        let above = whole_build::follow_link(&link, &mut chain, site);
+        Ok(Self {
+            is_linked: is_linked && above.is_none(),
+            is_disabled: variables.is_on("SPLITCC_DISABLE") || chain.variables.is_on("SPLITCC_DISABLE"),
+            is_already_planned: variables.is_on(marks::PLANNED),
+            chain,
+            above,
+        })
+    }
 
-        let is_already_planned = variables.is_on(marks::PLANNED);
-        let is_disabled = variables.is_on("SPLITCC_DISABLE") || chain.variables.is_on("SPLITCC_DISABLE");
-        let question = above.as_ref().and_then(|above| above.question).filter(|_| !is_disabled);
-        let policy = match is_disabled || question.is_some() {
-            true => None,
-            // Only its [compilers] are of use then, and the splitcc further up may have read another file.
-            false if is_already_planned => {
-                Some(place.policy(&chain.options.policy, site).unwrap_or_default())
-            }
-            false => Some(place.policy(&chain.options.policy, site)?),
-        };
-        let route = match policy.as_ref().and_then(|policy| policy.compiler_path(&chain.compiler)) {
-            Some(configured) => place.route(configured.value.clone().into(), false, site),
-            None => place.route(chain.compiler.clone(), is_linked, site),
-        };
-        let mut marks = Vec::from_iter(route.visit.clone());
-        marks.extend(is_cache_miss.then(|| (ON_MISS, OsString::new())));
-        let planned = (marks::PLANNED, OsString::from("1"));
-        let rewrite = match &policy {
-            None => Rewrite::untouched(&chain),
-            Some(policy) => {
-                // A question for the compiler goes down the same way that the command will.
-                let mut asking = chain.variables.clone();
-                marks.iter().chain([&planned]).for_each(|(name, value)| asking.set(name, value));
-                let installed = Installed {
-                    program: route.real_program.as_deref(),
-                    site: Site { variables: &asking, ..site },
-                };
-                let cache = chain.cache().or(route.cache);
-                let mut scripted_caches = route.scripted_caches.clone();
-                for word in chain.launchers.iter().filter(|_| cache.is_none()) {
-                    scripted_caches.extend(place.route(word.clone(), false, site).scripted_caches);
-                }
-                let cache_in_front = chain.cache_in_front.or(self.calling_cache);
-                let Above { added_the_level: level_is_implied, cache: cache_above, .. } =
-                    above.unwrap_or_default();
-                let cache_in_front = cache_in_front.or(cache_above);
-                Rewrite::new(
-                    &chain,
-                    &route,
-                    &Context {
-                        policy,
-                        site,
-                        installed,
-                        cache,
-                        cache_in_front,
-                        scripted_caches: &scripted_caches,
-                        is_already_planned,
-                        level_is_implied,
-                    },
-                )?
-            }
-        };
-        marks.extend(rewrite.plan.is_some().then_some(planned));
-        let answer = question
-            .and_then(|question| Installed { program: route.real_program.as_deref(), site }.says(question));
-        Ok(Execution::new(
-            &chain,
-            route,
-            policy,
-            rewrite,
-            marks,
-            answer,
-            Site { variables: &variables, ..site },
-        ))
+    /// What hipcc asks clang about itself, if the command is only that.
+    fn question(&self) -> Option<&'static str> {
+        self.above.as_ref()?.question.filter(|_| !self.is_disabled)
     }
 }
 
-impl Place {
-    fn policy(&mut self, options: &PolicyOptions, site: Site) -> Result<Rc<Policy>> {
+impl Findings {
+    /// `None` for a command that no policy concerns.
+    fn policy_for(&mut self, reading: &Reading, site: Site) -> Result<Option<Rc<Policy>>> {
+        if reading.is_disabled || reading.question().is_some() {
+            return Ok(None);
+        }
+        let options = &reading.chain.options.policy;
         let load = || load_policy(options, site).map(Rc::new).map_err(|error| format!("{error:#}"));
-        self.policies.entry(options.clone()).or_insert_with(load).clone().map_err(|message| anyhow!(message))
+        match self.policies.entry(options.clone()).or_insert_with(load) {
+            Ok(policy) => Ok(Some(policy.clone())),
+            // Only its [compilers] are of use then, and the splitcc further up may have read another file.
+            Err(_) if reading.is_already_planned => Ok(Some(Rc::default())),
+            Err(message) => Err(anyhow!("{message}")),
+        }
+    }
+
+    fn route_for(&mut self, reading: &Reading, policy: Option<&Policy>, site: Site) -> Route {
+        match policy.and_then(|policy| policy.compiler_path(&reading.chain.compiler)) {
+            Some(configured) => self.route(configured.value.clone().into(), false, site),
+            None => self.route(reading.chain.compiler.clone(), reading.is_linked, site),
+        }
     }
 
     fn route(&mut self, word: OsString, is_linked: bool, site: Site) -> Route {
         let entry = self.routes.entry((word, is_linked));
         entry.or_insert_with_key(|(word, _)| locate::compiler(word, is_linked, site)).clone()
+    }
+
+    fn rewrite(
+        &mut self,
+        reading: &Reading,
+        policy: &Policy,
+        route: &Route,
+        marks: &[(&'static str, OsString)],
+        calling_cache: Option<Cache>,
+        site: Site,
+    ) -> Result<Rewrite> {
+        let chain = &reading.chain;
+        // A question for the compiler goes down the same way that the command will.
+        let mut asking = chain.variables.clone();
+        marks.iter().for_each(|(name, value)| asking.set(name, value));
+        asking.set(marks::PLANNED, "1");
+
+        let cache = chain.cache().or(route.cache);
+        let mut scripted_caches = route.scripted_caches.clone();
+        for word in chain.launchers.iter().filter(|_| cache.is_none()) {
+            scripted_caches.extend(self.route(word.clone(), false, site).scripted_caches);
+        }
+        let above = reading.above.as_ref();
+        let cx = Context {
+            policy,
+            site,
+            installed: Installed {
+                program: route.real_program.as_deref(),
+                site: Site { variables: &asking, ..site },
+            },
+            cache,
+            cache_in_front: chain.cache_in_front.or(calling_cache).or(above.and_then(|above| above.cache)),
+            scripted_caches: &scripted_caches,
+            is_already_planned: reading.is_already_planned,
+            level_is_implied: above.is_some_and(|above| above.added_the_level),
+        };
+        Rewrite::new(chain, route, &cx)
     }
 }
 
