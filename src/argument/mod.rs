@@ -1,5 +1,6 @@
 //! One argument: its original words, what it does, and which side it reaches.
 
+pub mod job;
 pub mod response;
 pub mod table;
 mod windows_quoting;

@@ -9,7 +9,7 @@ mod hipcc;
 mod icpx;
 mod name;
 
-pub use clang::CLANG;
+pub use clang::{CLANG, llvm_in};
 pub use gcc::GCC;
 pub use hipcc::HIPCC;
 pub use icpx::ICPX;

@@ -1,13 +1,10 @@
-//! The jobs that a driver prints for `-###`.
-
-use std::ffi::OsStr;
+//! The settings of the jobs that a driver prints for `-###`.
 
 use super::{Invocation, Pass, parse};
 use crate::arch::amd::{MODES, PORTABLE};
-use crate::argument::response;
+use crate::argument::job::Job;
 use crate::driver::{self, CLANG, Compiler, Driver, GCC, Identity};
 use crate::settings::{DebugInfo, Opt, Settings};
-use crate::text::file_name;
 
 pub enum Stage {
     Compile(Settings),
@@ -15,49 +12,47 @@ pub enum Stage {
     Link(Opt),
 }
 
-pub struct DriverJob {
+pub struct JobSummary {
     pub is_device: bool,
     /// A device job's chip or, for SYCL, the first part of its triple.
     pub target: Option<String>,
     pub stage: Stage,
 }
 
-pub fn read(listing: &str) -> Vec<DriverJob> {
-    let job = |line: &str| {
-        let words: Vec<String> = response::split(line.as_bytes(), true)
-            .iter()
-            .map(|word| word.to_string_lossy().into_owned())
-            .collect();
-        let (program, args) = words.split_first()?;
-        match file_name(OsStr::new(program)) {
-            _ if args.first()? == "-cc1" => Some(clang_job(args)),
-            "cc1" | "cc1plus" | "cc1obj" | "cc1objplus" => Some(host_job(args)),
-            // A separate SYCL host compiler.
-            name if matches!(driver::identify(name), Identity::Known(_) | Identity::SystemCompiler)
-                && args.iter().any(|word| word == "-c" || word == "-E")
-                && args.iter().any(|word| word == "-include") =>
-            {
-                Some(host_job(args))
-            }
-            name => link_job(name, args),
+pub fn read(listing: &str) -> Vec<JobSummary> {
+    listing.lines().filter_map(|line| summarise(&Job::from_line(line.as_bytes())?)).collect()
+}
+
+/// `None` for a job that generates no code.
+pub fn summarise(job: &Job) -> Option<JobSummary> {
+    let args: Vec<String> = job.args().iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    match job.tool() {
+        _ if args.first()? == "-cc1" => Some(clang_job(&args)),
+        "cc1" | "cc1plus" | "cc1obj" | "cc1objplus" => Some(host_job(&args)),
+        // A separate SYCL host compiler.
+        name if matches!(driver::identify(name), Identity::Known(_) | Identity::SystemCompiler)
+            && (job.has("-c") || job.has("-E"))
+            && job.has("-include") =>
+        {
+            Some(host_job(&args))
         }
-    };
-    listing.lines().filter(|line| line.starts_with(' ')).filter_map(job).collect()
+        name => link_job(name, &args),
+    }
 }
 
 fn settings(driver: &'static dyn Driver, args: &[String]) -> Settings {
     Invocation::new(Compiler::new(driver), &parse::parse_flags(args, driver)).settings(Pass::Host)
 }
 
-fn host_job(args: &[String]) -> DriverJob {
-    DriverJob { is_device: false, target: None, stage: Stage::Compile(settings(GCC, args)) }
+fn host_job(args: &[String]) -> JobSummary {
+    JobSummary { is_device: false, target: None, stage: Stage::Compile(settings(GCC, args)) }
 }
 
 fn last_after<'a>(args: &'a [String], start: &str) -> Option<&'a str> {
     args.iter().rev().find_map(|word| word.strip_prefix(start))
 }
 
-fn clang_job(args: &[String]) -> DriverJob {
+fn clang_job(args: &[String]) -> JobSummary {
     const DEVICE: [&str; 4] =
         ["-fcuda-is-device", "-fsycl-is-device", "-fopenmp-is-device", "-fopenmp-is-target-device"];
     let has = |flag: &str| args.iter().any(|word| word == flag);
@@ -75,7 +70,7 @@ fn clang_job(args: &[String]) -> DriverJob {
         _ => triple.split('-').next().unwrap_or(triple).to_owned(),
     };
     let settings = Settings { debug, ..settings(CLANG, args) };
-    DriverJob { is_device, target: is_device.then_some(target), stage: Stage::Compile(settings) }
+    JobSummary { is_device, target: is_device.then_some(target), stage: Stage::Compile(settings) }
 }
 
 /// Adds to a chip's name the modes for which `has("+xnack")` and the like are true.
@@ -85,7 +80,7 @@ fn with_modes(chip: &str, has: impl Fn(&str) -> bool) -> String {
     set.fold(chip.to_owned(), |name, (mode, sign)| format!("{name}:{mode}{sign}"))
 }
 
-fn link_job(program: &str, args: &[String]) -> Option<DriverJob> {
+fn link_job(program: &str, args: &[String]) -> Option<JobSummary> {
     let level = |suffix: &str| Opt::from_suffix(suffix.as_bytes());
     let (target, opt) =
         if args.iter().any(|word| word == "elf64_amdgpu" || word.starts_with("-plugin-opt=mcpu=gfx")) {
@@ -106,5 +101,5 @@ fn link_job(program: &str, args: &[String]) -> Option<DriverJob> {
         } else {
             return None;
         };
-    Some(DriverJob { is_device: true, target, stage: Stage::Link(opt.unwrap_or(Opt::O2)) })
+    Some(JobSummary { is_device: true, target, stage: Stage::Link(opt.unwrap_or(Opt::O2)) })
 }

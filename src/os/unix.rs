@@ -17,6 +17,10 @@ pub fn os_string(bytes: Vec<u8>) -> OsString {
     OsString::from_vec(bytes)
 }
 
+pub fn os_str(bytes: &[u8]) -> &OsStr {
+    OsStr::from_bytes(bytes)
+}
+
 /// # Safety
 /// `argv` must point to `argc` C strings.
 pub unsafe fn arguments(argc: c_int, argv: *const *const c_char) -> Vec<OsString> {
@@ -63,6 +67,11 @@ pub fn nameless_file(contents: &[u8]) -> io::Result<PathBuf> {
         Ok(process) => Path::new("/proc").join(process).join(format!("fd/{descriptor}")),
         Err(_) => format!("/dev/fd/{descriptor}").into(),
     })
+}
+
+/// A path by which a child can open a file that this process has open, even if the file is removed.
+pub fn path_to_open_file(file: &File) -> io::Result<PathBuf> {
+    Ok(Path::new("/proc").join(fs::read_link("/proc/self")?).join(format!("fd/{}", file.as_raw_fd())))
 }
 
 #[cfg(target_os = "linux")]
@@ -117,7 +126,8 @@ impl From<Metadata> for FileFacts {
 pub fn stamp(path: &Path) -> Option<String> {
     let file = path.metadata().ok()?;
     Some(format!(
-        "{} {}.{} {}.{}",
+        "{} {} {}.{} {}.{}",
+        file.ino(),
         file.len(),
         file.mtime(),
         file.mtime_nsec(),

@@ -7,7 +7,7 @@ use crate::arch::Target;
 use crate::argument::Reach;
 use crate::commands::output::{BAD, GOOD, paint};
 use crate::invocation::Offload;
-use crate::invocation::listing::{self, DriverJob, Stage};
+use crate::invocation::listing::{self, JobSummary, Stage};
 use crate::launch::{CannotStart, CommandLine, Execution};
 use crate::plan::apply::Piece;
 use crate::plan::{Action, Summary};
@@ -74,7 +74,7 @@ pub fn verify(execution: &Execution) -> Result<Verdict> {
 }
 
 /// The compiler's jobs for a command, and its reasons if it refuses it.
-fn list_jobs(mut command: CommandLine) -> Result<(Vec<DriverJob>, Vec<String>)> {
+fn list_jobs(mut command: CommandLine) -> Result<(Vec<JobSummary>, Vec<String>)> {
     command.args.insert(0, Piece::Word("-###".into()));
     let program = command.program()?;
     let output = command.child()?.output().map_err(|cause| CannotStart::refused(program, &cause))?;
@@ -88,7 +88,7 @@ fn list_jobs(mut command: CommandLine) -> Result<(Vec<DriverJob>, Vec<String>)> 
     Ok((listing::read(&text), refusals))
 }
 
-fn compare(intended: &Summary, jobs: &[DriverJob]) -> Vec<String> {
+fn compare(intended: &Summary, jobs: &[JobSummary]) -> Vec<String> {
     let mut found = Vec::new();
     for job in jobs {
         let difference = compare_job(intended, job);
@@ -122,7 +122,7 @@ fn compare(intended: &Summary, jobs: &[DriverJob]) -> Vec<String> {
     found
 }
 
-fn compare_job(intended: &Summary, job: &DriverJob) -> Option<String> {
+fn compare_job(intended: &Summary, job: &JobSummary) -> Option<String> {
     let name = match (&job.target, job.is_device) {
         (Some(target), _) => format!("device ({target})"),
         (None, true) => "device".to_owned(),
