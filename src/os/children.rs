@@ -3,11 +3,11 @@
 use std::ffi::c_int;
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
-use std::process::{Command, ExitStatus};
+use std::process::{Child, Command, ExitStatus};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -26,6 +26,12 @@ impl Signal {
 
     pub fn that_ended(status: ExitStatus) -> Option<Self> {
         status.signal().map(Self)
+    }
+
+    /// Whether a program gets it for a fault of its own.
+    pub fn is_a_crash(self) -> bool {
+        [libc::SIGSEGV, libc::SIGABRT, libc::SIGILL, libc::SIGBUS, libc::SIGTRAP, libc::SIGFPE]
+            .contains(&self.0)
     }
 
     pub fn send(self, process: Process) {
@@ -48,7 +54,7 @@ impl Signals {
     pub fn catch() -> io::Result<Self> {
         let signals = Self::default();
         // Under nohup, or in a shell's background job, an ignored signal must stay ignored.
-        for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM]
+        for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM, libc::SIGPIPE]
             .into_iter()
             .filter(|&signal| !is_ignored(signal))
         {
@@ -97,6 +103,30 @@ fn is_ignored(signal: c_int) -> bool {
     }
 }
 
+/// Makes a write past the file-size limit an error, and not the end of this process. Other programs that
+/// it starts are not affected.
+pub fn survive_the_file_size_limit() {
+    if !is_ignored(libc::SIGXFSZ) {
+        let _ = signal_hook::flag::register(libc::SIGXFSZ, Arc::default());
+    }
+}
+
+/// Waits for a child. Also returns the processor time that it and its own children took, in seconds.
+pub fn wait_and_measure(child: Child) -> io::Result<(ExitStatus, f64)> {
+    // SAFETY: all zeros is a valid `rusage`.
+    let (mut status, mut usage) = (0, unsafe { std::mem::zeroed::<libc::rusage>() });
+    // SAFETY: the call only fills in the two values, and nothing else waits for this child.
+    while let Err(error) =
+        check(unsafe { libc::wait4(child.id() as libc::pid_t, &mut status, 0, &mut usage) })
+    {
+        if error.kind() != io::ErrorKind::Interrupted {
+            return Err(error);
+        }
+    }
+    let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
+    Ok((ExitStatus::from_raw(status), seconds(usage.ru_utime) + seconds(usage.ru_stime)))
+}
+
 /// Has the child end when the thread that starts it does, even if this process is killed outright.
 pub fn tie_to_this_thread(command: &mut Command) {
     #[cfg(target_os = "linux")]
@@ -104,6 +134,12 @@ pub fn tie_to_this_thread(command: &mut Command) {
     unsafe {
         command.pre_exec(|| check(libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM)).map(drop));
     }
+}
+
+/// A pipe: the end to read from, and the end that a child writes to.
+pub fn pipe() -> io::Result<(File, File)> {
+    let (reader, writer) = io::pipe()?;
+    Ok((OwnedFd::from(reader).into(), OwnedFd::from(writer).into()))
 }
 
 /// A pseudo-terminal that changes no bytes: the end to read from, and the end that a child writes to.

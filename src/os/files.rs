@@ -9,7 +9,7 @@ use memmap2::Mmap;
 
 use tempfile::NamedTempFile;
 
-use super::{open_without_waiting, ordinary_permissions};
+use super::{FileFacts, open_without_waiting, ordinary_permissions};
 
 /// Reads at most one byte more than `limit`, so that the caller can tell that it was passed.
 pub fn read_bounded(file: File, limit: usize) -> io::Result<Vec<u8>> {
@@ -34,6 +34,18 @@ pub fn working_folder() -> PathBuf {
     std::env::current_dir().unwrap_or_else(|_| ".".into())
 }
 
+/// The working directory as clang names it: by `PWD`, which may lead through links, if that is true.
+pub fn logical_working_folder() -> PathBuf {
+    let id = |path: &Path| path.metadata().ok().map(|about| FileFacts::from(about).id);
+    let named = std::env::var_os("PWD").map(PathBuf::from);
+    named.filter(|path| path.is_absolute() && id(path) == id(Path::new("."))).unwrap_or_else(working_folder)
+}
+
+/// Adds bytes to a file's end in one write, so that several processes need no lock.
+pub fn append(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    File::options().append(true).open(path)?.write_all(bytes)
+}
+
 /// A file with a temporary name, which is removed unless it is given its real one.
 pub fn draft_in(folder: &Path, contents: &[u8]) -> io::Result<NamedTempFile> {
     let mut file = tempfile::Builder::new().permissions(ordinary_permissions()).tempfile_in(folder)?;
@@ -45,6 +57,11 @@ pub fn draft_in(folder: &Path, contents: &[u8]) -> io::Result<NamedTempFile> {
 pub fn replace_file(path: &Path, contents: &[u8]) -> io::Result<()> {
     draft_in(path.parent().unwrap_or(path), contents)?.persist(path)?;
     Ok(())
+}
+
+pub fn remove_if_there(path: &Path) -> io::Result<()> {
+    std::fs::remove_file(path)
+        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
 
 /// Locks a file until it is closed. A holder that has been stopped must not stop every build, so the

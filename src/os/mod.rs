@@ -2,10 +2,12 @@
 
 mod children;
 mod files;
+mod load;
 mod processes;
 mod unix;
 
 pub use children::*;
 pub use files::*;
+pub use load::*;
 pub use processes::*;
 pub use unix::*;

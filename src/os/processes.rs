@@ -55,6 +55,13 @@ impl Process {
         Some(text.split(|&byte| byte == 0).map(|word| super::os_string(word.to_vec())).collect())
     }
 
+    /// The value that a variable had when it started.
+    pub fn variable(self, name: &str) -> Option<OsString> {
+        let text = fs::read(self.path("environ")).ok()?;
+        let value = |entry: &[u8]| Some(entry.strip_prefix(name.as_bytes())?.strip_prefix(b"=")?.to_vec());
+        text.split(|&byte| byte == 0).find_map(value).map(super::os_string)
+    }
+
     fn parent(self) -> Option<Self> {
         let status = fs::read(self.path("status")).ok()?;
         let status = String::from_utf8_lossy(&status);

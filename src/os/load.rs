@@ -1,0 +1,53 @@
+//! How much room the machine has for more work, as Linux shows it under /proc and /sys.
+
+use std::fs;
+use std::path::Path;
+
+/// Whether fewer other threads are ready to run than the machine has cores.
+pub fn has_an_idle_core() -> bool {
+    // The fourth field is `running/all`, and this thread is among the running.
+    let text = fs::read_to_string("/proc/loadavg").unwrap_or_default();
+    let running = text.split([' ', '/']).nth(3).and_then(|count| count.parse::<libc::c_long>().ok());
+    // SAFETY: it takes only a number.
+    running.is_none_or(|running| running <= unsafe { libc::sysconf(libc::_SC_NPROCESSORS_ONLN) })
+}
+
+/// The bytes that programs can still take, on the machine and under each of this process's control groups.
+pub fn free_memory() -> u64 {
+    let of_machine = field(Path::new("/proc/meminfo"), "MemAvailable:").map(|kibibytes| kibibytes << 10);
+    let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
+    // Versions 2 and 1 of control groups have their own names for the limit, the use, and the file cache.
+    let versions = [
+        ("0::/", "/sys/fs/cgroup", ["memory.max", "memory.current", "inactive_file "]),
+        (
+            ":memory:/",
+            "/sys/fs/cgroup/memory",
+            ["memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file "],
+        ),
+    ];
+    let mut free = of_machine.unwrap_or(u64::MAX);
+    for (mark, root, [limit, used, cache]) in versions {
+        let group = groups.lines().find_map(|line| Some(Path::new(line.split_once(mark)?.1)));
+        for folder in group.into_iter().flat_map(Path::ancestors).map(|group| Path::new(root).join(group)) {
+            if let Some((limit, used)) = field(&folder.join(limit), "").zip(field(&folder.join(used), "")) {
+                let cache = field(&folder.join("memory.stat"), cache).unwrap_or(0);
+                free = free.min(limit.saturating_sub(used.saturating_sub(cache)));
+            }
+        }
+    }
+    free
+}
+
+/// The number after `name`, on the first line that starts with it.
+fn field(path: &Path, name: &str) -> Option<u64> {
+    let text = fs::read_to_string(path).ok()?;
+    text.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?.parse().ok()
+}
+
+/// The size of the largest file that this process and its children may write.
+pub fn file_size_limit() -> u64 {
+    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
+    // SAFETY: the call only fills in `limit`.
+    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
+    limit.rlim_cur
+}
