@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Key;
@@ -63,9 +64,26 @@ pub fn ask(program: &Path, args: &[&str], variables: &Variables) -> Option<Answe
     })
 }
 
+/// A fact about an installed program that takes time to find out. `key` must change whenever it could.
+pub fn remember<Fact: Serialize + DeserializeOwned>(
+    cache: &Path,
+    key: &Key,
+    find_out: impl FnOnce() -> Option<Fact>,
+) -> Option<Fact> {
+    let path = folder(cache).map(|folder| folder.join(key.finish()));
+    path.as_ref().and_then(|path| serde_json::from_slice(&fs::read(path).ok()?).ok()).or_else(|| {
+        let fact = find_out()?;
+        let _ = path.zip(serde_json::to_vec(&fact).ok()).map(|(path, text)| os::replace_file(&path, &text));
+        Some(fact)
+    })
+}
+
+fn folder(cache: &Path) -> Option<PathBuf> {
+    Some(cache.join("compilers")).filter(|folder| os::make_private_folders(folder).is_ok())
+}
+
 fn entry(program: &Path, args: &[&str], variables: &Variables) -> Option<PathBuf> {
-    let folder = super::open(variables).ok()?.join("compilers");
-    os::make_private_folders(&folder).ok()?;
+    let folder = folder(&super::open(variables).ok()?)?;
     let mut key = Key::new("splitcc answer 1");
     key.stamp(program).words(args).words(STEERING.map(|name| variables.get(name).unwrap_or_default()));
     Some(folder.join(key.finish()))

@@ -1,7 +1,9 @@
 //! All that splitcc remembers between runs. Any of it may be missing or damaged, which costs only time.
 
 pub mod answers;
+pub mod contents;
 mod key;
+pub mod records;
 pub mod store;
 
 use std::path::PathBuf;
