@@ -118,13 +118,14 @@ pub fn wheel(input: &[u8]) {
     let _ = binary::wheel::read(input);
 }
 
-/// Bitcode, as the search for checksums and `inspect` read it.
+/// Bitcode, as a fingerprint and `inspect` read it.
 pub fn bitcode(input: &[u8]) {
     let bytes = [crate::bitcode::MAGIC, input].concat();
-    let strings = crate::bitcode::read(&bytes, 32).0.unwrap_or_default().strings;
+    let _ = crate::bitcode::debug_info(&bytes);
+    let ranges = crate::bitcode::digest(&bytes).map(|digest| digest.checksum_ranges).unwrap_or_default();
     assert!(
-        strings.iter().all(|place| place.end <= bytes.len())
-            && strings.is_sorted_by(|left, right| left.end <= right.start)
+        ranges.iter().all(|range| range.end <= bytes.len())
+            && ranges.is_sorted_by(|left, right| left.end <= right.start)
     );
 }
 

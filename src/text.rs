@@ -68,6 +68,14 @@ pub fn list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     items.join(", ")
 }
 
+/// "a", "a and b", "a, b and c".
+pub fn sentence_list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    match &items.into_iter().collect::<Vec<T>>()[..] {
+        [first @ .., last] if !first.is_empty() => format!("{} and {last}", list(first)),
+        all => list(all),
+    }
+}
+
 /// "1 file", "2 files".
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })

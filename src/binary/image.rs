@@ -5,7 +5,6 @@ use anyhow::{Context, Result, ensure};
 use super::{Image, State, code_object};
 use crate::arch::{self, AmdTarget, Target, amd, intel};
 use crate::bitcode;
-use crate::settings::DebugInfo;
 
 pub const SPIRV: [u8; 4] = 0x0723_0203_u32.to_le_bytes();
 
@@ -33,8 +32,8 @@ pub fn new(mut target: String, data: &[u8]) -> Result<(Image, u64)> {
             }
             (if object.is_empty { State::Empty } else { State::Code }, object.debug)
         }
-        _ if data.starts_with(bitcode::MAGIC) => match bitcode::read(data, usize::MAX).0 {
-            Some(module) => (State::Code, module.debug.or(Some(DebugInfo::None))),
+        _ if data.starts_with(bitcode::MAGIC) => match bitcode::debug_info(data) {
+            Some(debug) => (State::Code, Some(debug)),
             None => (State::Unknown, None),
         },
         _ if chip.is_some() => (State::Unknown, None),

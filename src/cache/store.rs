@@ -1,47 +1,76 @@
-//! The store of device code: one file for each entry, named by its key.
+//! The store of results that can be used again: one file for each entry, named by its key.
 //!
-//! An entry is a checksum, and then its bytes. It gets its name only once it is whole, so readers need
-//! no lock. Its modification time is its last use. Running totals sit in one small file, so that neither
-//! a hit nor a write has to list the store.
+//! An entry gets its name only once it is whole, and nothing here takes a lock, so no splitcc can hold up
+//! another. An entry's modification time is its last use. Each write adds its size to a ledger, so that
+//! the store is listed only when it is nearly full.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use super::contents;
 use crate::os;
 
-/// The store's place in the cache folder.
-pub const FOLDER: &str = "device";
-const TOTALS: &str = "totals";
+/// A list of changes to the store's size, 8 bytes for each.
+const LEDGER: &str = "sizes";
+const LONGEST_LEDGER: usize = 64 << 10;
 /// Entries that are still being written.
 const DRAFTS: &str = "drafts";
 const CHECKSUM_BYTES: usize = blake3::OUT_LEN;
 
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-pub struct Totals {
-    pub hits: u64,
-    pub misses: u64,
-    pub bytes: u64,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Shelf {
+    /// Precompiled headers. They are large and quick to make again, so they are removed first.
+    Headers,
+    /// Device code and SYCL images.
+    Code,
+    /// Small facts about earlier builds.
+    Notes,
 }
 
+impl Shelf {
+    const ALL: [Self; 3] = [Self::Headers, Self::Code, Self::Notes];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::Headers => "headers",
+            Self::Code => "device",
+            Self::Notes => "notes",
+        }
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Store {
+    /// The cache folder.
     pub folder: PathBuf,
     /// The most bytes that its entries may take.
     pub limit: u64,
 }
 
 pub struct Entry {
+    pub shelf: Shelf,
     path: PathBuf,
     pub bytes: u64,
     last_use: SystemTime,
 }
 
 impl Store {
-    fn path(&self, key: &str) -> PathBuf {
-        self.folder.join(&key[..2]).join(&key[2..])
+    fn shelf(&self, shelf: Shelf) -> PathBuf {
+        self.folder.join(shelf.name())
+    }
+
+    /// What is found on a shelf ends up in users' programs, so each must be as safe as the cache folder.
+    pub fn check_shelves(&self) -> anyhow::Result<()> {
+        Shelf::ALL.into_iter().try_for_each(|shelf| super::open_at(self.shelf(shelf)).map(drop))
+    }
+
+    fn path(&self, shelf: Shelf, key: &str) -> PathBuf {
+        self.shelf(shelf).join(&key[..2]).join(&key[2..])
     }
 
     /// The key is part of the sum, so that one entry cannot pass for another.
@@ -50,112 +79,134 @@ impl Store {
         parts.iter().fold(hasher.update(key.as_bytes()), |hasher, part| hasher.update(part)).finalize()
     }
 
-    /// `None` for an entry that is missing or damaged.
-    pub fn get(&self, key: &str) -> Option<Vec<u8>> {
-        let mut file = os::open_without_waiting(&self.path(key)).ok()?;
+    fn open(&self, shelf: Shelf, key: &str) -> Option<File> {
+        let file = os::open_without_waiting(&self.path(shelf, key)).ok()?;
         file.metadata().ok().filter(|about| about.is_file())?;
-        let (mut checksum, mut bytes) = ([0; CHECKSUM_BYTES], Vec::new());
-        file.read_exact(&mut checksum).and_then(|()| file.read_to_end(&mut bytes)).ok()?;
         let _ = file.set_modified(SystemTime::now());
-        (Self::checksum(key, &[&bytes]) == checksum).then_some(bytes)
+        Some(file)
     }
 
-    /// Stores `parts` end to end. A failure costs a later miss and nothing else, so it is not reported.
-    pub fn put(&self, key: &str, parts: &[&[u8]]) {
-        let size = (CHECKSUM_BYTES + parts.iter().map(|part| part.len()).sum::<usize>()) as u64;
-        let path = self.path(key);
-        let replaced = path.metadata().map_or(0, |old| old.len());
-        // Counting comes first, so that a kill can make the total too high but never too low.
-        let add = |totals: &mut Totals| {
-            totals.bytes = totals.bytes.saturating_sub(replaced).saturating_add(size);
-            if totals.bytes > self.limit {
-                totals.bytes = self.trim(size) + size;
-            }
-        };
-        if size <= self.limit && self.update(add).is_some() {
-            let _ = self.write(&path, &[&[Self::checksum(key, parts).as_bytes().as_slice()], parts].concat());
+    /// An entry's description and its bytes. `None` for one that is missing, damaged or of another format.
+    pub fn get<About: DeserializeOwned>(&self, shelf: Shelf, key: &str) -> Option<(About, Vec<u8>)> {
+        let mut file = self.open(shelf, key)?;
+        let (mut checksum, mut bytes) = ([0; CHECKSUM_BYTES], Vec::new());
+        file.read_exact(&mut checksum).and_then(|()| file.read_to_end(&mut bytes)).ok()?;
+        (Self::checksum(key, &[&bytes]) == checksum).then_some(())?;
+        let line_end = memchr::memchr(b'\n', &bytes)?;
+        let about = serde_json::from_slice(&bytes[..line_end]).ok()?;
+        bytes.drain(..=line_end);
+        Some((about, bytes))
+    }
+
+    /// Stores a checksum, a line of JSON and the bytes. A failure costs a later miss and nothing else, so
+    /// it is not reported.
+    pub fn put(&self, shelf: Shelf, key: &str, about: &impl Serialize, bytes: &[u8]) {
+        let Ok(line) = serde_json::to_vec(about) else { return };
+        let checksum = Self::checksum(key, &[&line, b"\n", bytes]);
+        let parts = [checksum.as_bytes(), &line[..], b"\n", bytes];
+        let size = parts.iter().map(|part| part.len() as u64).sum();
+        let _ = self.write(shelf, key, size, |file| parts.iter().try_for_each(|part| file.write_all(part)));
+    }
+
+    /// Stores a file as it is, for a compiler to read in place. Returns its key, which is its digest.
+    pub fn put_file(&self, shelf: Shelf, path: &Path) -> Option<String> {
+        let (key, size) = (contents::of_open_file(&File::open(path).ok()?)?, path.metadata().ok()?.len());
+        self.write(shelf, &key, size, |file| io::copy(&mut File::open(path)?, file).map(drop)).ok()?;
+        Some(key)
+    }
+
+    /// `None` for a file that is missing or damaged.
+    pub fn get_file(&self, shelf: Shelf, key: &str) -> Option<File> {
+        self.open(shelf, key).filter(|file| contents::of_open_file(file).is_some_and(|digest| digest == key))
+    }
+
+    pub fn remove(&self, shelf: Shelf, key: &str) {
+        let path = self.path(shelf, key);
+        if let Ok((about, ())) = path.metadata().and_then(|about| Ok((about, fs::remove_file(&path)?))) {
+            let _ = self.note_growth(-(about.len() as i64));
         }
     }
 
-    fn write(&self, path: &Path, parts: &[&[u8]]) -> io::Result<()> {
-        let drafts = self.folder.join(DRAFTS);
+    fn write(
+        &self,
+        shelf: Shelf,
+        key: &str,
+        size: u64,
+        fill: impl FnOnce(&mut File) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let (path, drafts) = (self.path(shelf, key), self.shelf(Shelf::Code).join(DRAFTS));
+        if size > self.limit.min(os::file_size_limit()) || !self.make_room(shelf, size) {
+            return Err(io::ErrorKind::StorageFull.into());
+        }
+        // Counting comes first, so that a kill can make the total too high but never too low.
+        self.note_growth(size as i64 - path.metadata().map_or(0, |old| old.len() as i64))?;
         os::make_private_folders(&drafts)?;
-        os::make_private_folders(path.parent().unwrap_or(path))?;
+        os::make_private_folders(path.parent().unwrap_or(&path))?;
         // A draft this old belongs to a splitcc that was killed.
         let is_abandoned =
             |draft: &Entry| draft.last_use.elapsed().is_ok_and(|age| age > Duration::from_secs(600));
-        entries_in(&drafts).filter(is_abandoned).for_each(|draft| drop(fs::remove_file(draft.path)));
+        entries_in(shelf, &drafts).filter(is_abandoned).for_each(|draft| drop(fs::remove_file(draft.path)));
 
         let mut draft = os::draft_in(&drafts, b"")?;
-        parts.iter().try_for_each(|part| draft.write_all(part))?;
+        fill(draft.as_file_mut())?;
         draft.persist(path)?;
         Ok(())
     }
 
-    pub fn count(&self, is_hit: bool) {
-        self.update(|totals| {
-            let counter = if is_hit { &mut totals.hits } else { &mut totals.misses };
-            *counter = counter.saturating_add(1);
-        });
+    fn note_growth(&self, bytes: i64) -> io::Result<()> {
+        os::append(&self.folder.join(LEDGER), &bytes.to_le_bytes())
     }
 
-    fn update(&self, change: impl FnOnce(&mut Totals)) -> Option<()> {
-        let file = File::options()
-            .read(true)
-            .write(true)
-            .create(true)
-            .truncate(false)
-            .open(self.folder.join(TOTALS));
-        let mut file = os::lock(file.ok()?, Duration::from_secs(5))?;
-        let recount =
-            || Totals { bytes: self.entries().iter().map(|entry| entry.bytes).sum(), ..Totals::default() };
-        let mut totals = self.totals().unwrap_or_else(recount);
-        change(&mut totals);
-        // One write of a fixed length replaces all of the old text.
-        let text = format!("{:<120}", serde_json::to_string(&totals).ok()?);
-        file.rewind()
-            .and_then(|()| file.write_all(text.as_bytes()))
-            .and_then(|()| file.set_len(text.len() as u64))
-            .ok()
+    /// `None` if the ledger is missing, damaged, or due to be written afresh.
+    fn ledger_total(&self) -> Option<u64> {
+        let ledger =
+            fs::read(self.folder.join(LEDGER)).ok().filter(|ledger| ledger.len() < LONGEST_LEDGER)?;
+        let (changes @ [_, ..], []) = ledger.as_chunks() else { return None };
+        let total =
+            changes.iter().try_fold(0_i64, |total, &change| total.checked_add(i64::from_le_bytes(change)));
+        total?.try_into().ok()
     }
 
-    pub fn totals(&self) -> Option<Totals> {
-        serde_json::from_slice(&fs::read(self.folder.join(TOTALS)).ok()?).ok()
+    /// Says whether `needed` more bytes now fit. Where they did not, this frees a tenth more, so that the
+    /// next writes do not each list the store again. Headers never push out anything but headers.
+    fn make_room(&self, shelf: Shelf, needed: u64) -> bool {
+        if self.ledger_total().is_some_and(|total| total + needed <= self.limit) {
+            return true;
+        }
+        let mut entries = self.entries();
+        let mut total: u64 = entries.iter().map(|entry| entry.bytes).sum();
+        let is_full = total + needed > self.limit;
+        entries.retain(|entry| is_full && (shelf != Shelf::Headers || entry.shelf == Shelf::Headers));
+        entries.sort_by_key(|entry| (entry.shelf != Shelf::Headers, entry.last_use));
+        for entry in entries {
+            if total + needed > self.limit / 10 * 9 && fs::remove_file(&entry.path).is_ok() {
+                total -= entry.bytes;
+            }
+        }
+        os::replace_file(&self.folder.join(LEDGER), &total.to_le_bytes()).is_ok()
+            && total + needed <= self.limit
     }
 
     pub fn entries(&self) -> Vec<Entry> {
-        (0..=u8::MAX).flat_map(|start| entries_in(&self.folder.join(format!("{start:02x}")))).collect()
+        let on_shelf = |shelf| {
+            (0..=u8::MAX)
+                .flat_map(move |start| entries_in(shelf, &self.shelf(shelf).join(format!("{start:02x}"))))
+        };
+        Shelf::ALL.into_iter().flat_map(on_shelf).collect()
     }
 
-    /// Removes the entries that were used longest ago, and returns the size of the rest. It frees a tenth
-    /// more than `needed`, so that the next writes do not each list the store again.
-    fn trim(&self, needed: u64) -> u64 {
-        let mut entries = self.entries();
-        entries.sort_by_key(|entry| entry.last_use);
-        let mut bytes: u64 = entries.iter().map(|entry| entry.bytes).sum();
-        for entry in entries {
-            if bytes + needed > self.limit / 10 * 9 && fs::remove_file(&entry.path).is_ok() {
-                bytes -= entry.bytes;
-            }
-        }
-        bytes
-    }
-
-    /// Removes every entry, and sets the counts to zero.
+    /// Removes every entry.
     pub fn clear(&self) -> io::Result<()> {
-        let entries = self.entries().into_iter().chain(entries_in(&self.folder.join(DRAFTS)));
-        for path in entries.map(|entry| entry.path).chain([self.folder.join(TOTALS)]) {
-            fs::remove_file(path)
-                .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
-        }
-        Ok(())
+        let drafts = entries_in(Shelf::Code, &self.shelf(Shelf::Code).join(DRAFTS));
+        let paths = self.entries().into_iter().chain(drafts).map(|entry| entry.path);
+        paths.chain([self.folder.join(LEDGER)]).try_for_each(|path| os::remove_if_there(&path))
     }
 }
 
-fn entries_in(folder: &Path) -> impl Iterator<Item = Entry> + use<> {
-    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| {
+fn entries_in(shelf: Shelf, folder: &Path) -> impl Iterator<Item = Entry> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(move |entry| {
         let about = entry.metadata().ok()?;
-        Some(Entry { path: entry.path(), bytes: about.len(), last_use: about.modified().ok()? })
+        Some(Entry { shelf, path: entry.path(), bytes: about.len(), last_use: about.modified().ok()? })
     })
 }
 
@@ -163,35 +214,57 @@ fn entries_in(folder: &Path) -> impl Iterator<Item = Entry> + use<> {
 mod tests {
     use super::*;
 
+    fn put_slowly(store: &Store, shelf: Shelf, key: &str, size: usize) {
+        store.put(shelf, key, &(), &vec![7; size]);
+        std::thread::sleep(Duration::from_millis(20));
+    }
+
+    fn get(store: &Store, shelf: Shelf, key: &str) -> Option<Vec<u8>> {
+        store.get::<()>(shelf, key).map(|entry| entry.1)
+    }
+
     #[test]
     fn what_was_used_longest_ago_goes_first() {
         let folder = tempfile::tempdir().unwrap();
         let store = Store { folder: folder.path().to_owned(), limit: 4000 };
         for key in ["aa1", "aa2", "bb3"] {
-            store.put(key, &[&[7; 1000]]);
-            std::thread::sleep(Duration::from_millis(20));
+            put_slowly(&store, Shelf::Code, key, 1000);
         }
-        assert_eq!(store.get("aa1").unwrap(), [7; 1000]);
-        store.put("cc4", &[&[7; 1000]]);
-        store.put("dd5", &[&[7; 5000]]);
+        assert_eq!(get(&store, Shelf::Code, "aa1").unwrap(), [7; 1000]);
+        put_slowly(&store, Shelf::Code, "cc4", 1000);
+        put_slowly(&store, Shelf::Code, "dd5", 5000);
         assert_eq!(
-            ["aa1", "aa2", "bb3", "cc4", "dd5"].map(|key| store.get(key).is_some()),
+            ["aa1", "aa2", "bb3", "cc4", "dd5"].map(|key| get(&store, Shelf::Code, key).is_some()),
             [true, false, true, true, false]
         );
-        assert_eq!(store.totals().unwrap().bytes, 3 * 1032);
+        assert_eq!(store.ledger_total(), Some(3 * 1037));
+    }
+
+    #[test]
+    fn headers_go_before_any_code() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store { folder: folder.path().to_owned(), limit: 4000 };
+        let keys =
+            [(Shelf::Code, "aa1"), (Shelf::Code, "aa2"), (Shelf::Headers, "bb3"), (Shelf::Code, "cc4")];
+        for (shelf, key) in keys.into_iter().chain([(Shelf::Headers, "dd5")]) {
+            put_slowly(&store, shelf, key, 1000);
+        }
+        assert_eq!(keys.map(|(shelf, key)| get(&store, shelf, key).is_some()), [true, true, false, true]);
+        assert_eq!(get(&store, Shelf::Headers, "dd5"), None);
     }
 
     #[test]
     fn a_damaged_or_misplaced_entry_is_missing() {
         let folder = tempfile::tempdir().unwrap();
         let store = Store { folder: folder.path().to_owned(), limit: 4000 };
-        store.put("aa1", &[b"device ", b"code"]);
-        let whole = fs::read(store.path("aa1")).unwrap();
-        fs::write(store.path("aa2"), &whole).unwrap();
-        assert_eq!((store.get("aa1").unwrap(), store.get("aa2")), (b"device code".to_vec(), None));
+        store.put(Shelf::Code, "aa1", &(), b"device code");
+        let whole = fs::read(store.path(Shelf::Code, "aa1")).unwrap();
+        fs::write(store.path(Shelf::Code, "aa2"), &whole).unwrap();
+        assert_eq!(get(&store, Shelf::Code, "aa1").unwrap(), b"device code");
+        assert_eq!(get(&store, Shelf::Code, "aa2"), None);
         for damaged in [&whole[..10], &whole[..35], &[&whole[..], b"!"].concat()] {
-            fs::write(store.path("aa1"), damaged).unwrap();
-            assert_eq!(store.get("aa1"), None);
+            fs::write(store.path(Shelf::Code, "aa1"), damaged).unwrap();
+            assert_eq!(get(&store, Shelf::Code, "aa1"), None);
         }
     }
 }

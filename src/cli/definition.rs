@@ -108,7 +108,15 @@ pub enum Command {
         #[arg(value_name = "PATH", required = true)]
         paths: Vec<PathBuf>,
     },
-    /// Show or clear the store of reusable device code
+    /// Show what recent compiles reused, and why they did not reuse the rest
+    Why {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+        /// Show only the commands of this source or output
+        file: Option<PathBuf>,
+    },
+    /// Show or clear the store of reusable code and headers
     Cache {
         /// Print JSON
         #[arg(long)]

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use clap::{CommandFactory, Parser};
 
 use super::definition::{Command, CommandLine};
-use crate::commands::{OK, audit, cache, explain, init, inspect, lint, records, run, setup};
+use crate::commands::{OK, audit, cache, explain, init, inspect, lint, records, run, setup, why};
 use crate::launch::Request;
 use crate::options::{self, PolicyOptions};
 
@@ -41,6 +41,7 @@ pub fn dispatch(name: &str, words: &[OsString]) -> Result<u8> {
         Command::Cache { json, clear, policy } => {
             cache::run(&PolicyOptions { policy, ..PolicyOptions::default() }, json, clear)
         }
+        Command::Why { json, file } => why::run(file.as_deref(), json),
         Command::Init => init::run(),
         Command::Setup { dir } => setup::run(&dir),
         Command::Completions { shell } => {

@@ -1,41 +1,56 @@
-//! `cache`: shows or clears the store of device code.
+//! `cache`: shows or clears the store, and what it has saved.
+
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use serde::Serialize;
 
 use super::OK;
 use super::output::{self, BOLD, PLAIN, Table, size};
-use crate::cache::store::{self, Store};
+use crate::cache::records::Records;
+use crate::cache::store::{Shelf, Store};
 use crate::options::PolicyOptions;
 use crate::{cache, launch};
 
 /// The JSON report. Its keys are stable.
 #[derive(Serialize)]
-struct Report {
+struct Report<'a> {
     folder: String,
     hits: u64,
     misses: u64,
+    /// In seconds.
+    saved: f64,
     entries: usize,
     bytes: u64,
     limit: u64,
+    /// How often each reason kept something from being reused.
+    reasons: &'a BTreeMap<String, u64>,
 }
 
 pub fn run(options: &PolicyOptions, as_json: bool, must_clear: bool) -> Result<u8> {
-    let (folder, limit) = super::here(|site| -> Result<_> {
-        Ok((cache::location(site.variables)?, launch::load_policy(options, site)?.cache_size))
+    let store = super::here(|site| -> Result<_> {
+        Ok(Store {
+            folder: cache::location(site.variables)?,
+            limit: launch::load_policy(options, site)?.cache_size,
+        })
     })?;
-    let store = Store { folder: folder.join(store::FOLDER), limit };
+    let records = Records::in_cache(&store.folder);
     if must_clear {
-        store.clear().with_context(|| format!("cannot clear {}", store.folder.display()))?;
+        store
+            .clear()
+            .and_then(|()| records.clear())
+            .with_context(|| format!("cannot clear {}", store.folder.display()))?;
     }
-    let (totals, entries) = (store.totals().unwrap_or_default(), store.entries());
+    let (totals, entries) = (records.totals(), store.entries());
     let report = Report {
-        folder: folder.display().to_string(),
+        folder: store.folder.display().to_string(),
         hits: totals.hits,
         misses: totals.misses,
-        entries: entries.len(),
+        saved: totals.saved,
+        entries: entries.iter().filter(|entry| entry.shelf != Shelf::Notes).count(),
         bytes: entries.iter().map(|entry| entry.bytes).sum(),
-        limit,
+        limit: store.limit,
+        reasons: &totals.reasons,
     };
     if as_json {
         return output::print_json(&report).map(|()| OK);
@@ -45,10 +60,18 @@ pub fn run(options: &PolicyOptions, as_json: bool, must_clear: bool) -> Result<u
         ("folder", report.folder),
         ("hits", report.hits.to_string()),
         ("misses", report.misses.to_string()),
-        ("size", format!("{} of {}", size(report.bytes), size(limit))),
+        ("saved", format!("{:.1} s", report.saved)),
+        ("size", format!("{} of {}", size(report.bytes), size(store.limit))),
     ] {
         table.row([(BOLD, name.to_owned()), (PLAIN, value)]);
     }
     output::print(&table.render(""))?;
+    if !totals.reasons.is_empty() {
+        let mut reasons = Table::with_heading(["times", "why something was not reused"]);
+        for (reason, times) in totals.commonest_reasons().into_iter().take(10) {
+            reasons.row([(PLAIN, times.to_string()), (PLAIN, reason)]);
+        }
+        output::print(&format!("\n{}", reasons.render("")))?;
+    }
     Ok(OK)
 }

@@ -2,12 +2,15 @@
 
 use std::ffi::OsString;
 use std::io::{ErrorKind, Write, stdout};
+use std::path::Path;
 use std::process::Command;
+use std::time::Instant;
 
 use anyhow::Result;
 
-use super::{BAD_INPUT, OK, records, say};
-use crate::cache::Untrusted;
+use super::{BAD_INPUT, OK, records, say, why};
+use crate::cache::records::{Record, Records};
+use crate::cache::{self, Untrusted};
 use crate::jobs::{self, Ending};
 use crate::launch::{self, CannotStart, CommandLine, Execution, JobSettings, Method, ON_MISS, Request};
 use crate::machine::{Site, ThisMachine};
@@ -37,24 +40,72 @@ pub fn run(request: Request, typed: &[OsString]) -> Result<u8> {
     }
     records::write(&execution, typed, site)?;
     super::run::tally(&execution, &variables);
-    match &execution.method {
-        Method::Driver | Method::DriverBecause(_) => {}
-        Method::Jobs(settings) => match jobs::run(&execution.command, settings, &variables) {
-            Ending::Exited(status) => return Ok(status),
-            Ending::Signalled(signal) => return Ok(signal.end_this_process()),
-            Ending::LeftToDriver(reason)
-                if reason.is::<Untrusted>() || variables.is_on("SPLITCC_VERBOSE") =>
-            {
-                say(format!("note: the driver runs this command, because {reason:#}"));
-            }
-            Ending::LeftToDriver(_) => {}
-        },
-        Method::JobsOnMiss(settings) => {
-            let marks = come_back_on_a_miss(&execution, settings, &variables);
-            execution.command.marks.extend(marks.unwrap_or_default());
-        }
+    if let Some(status) = use_speed_settings(&mut execution, site) {
+        return Ok(status);
     }
     Err(exec(&execution)?.into())
+}
+
+/// Returns the exit status if splitcc has run the command's jobs. Otherwise the command is still to run.
+fn use_speed_settings(execution: &mut Execution, site: Site) -> Option<u8> {
+    let start = Instant::now();
+    let (mut record, ending) = match &execution.method {
+        Method::Driver => return None,
+        Method::DriverBecause(settings, _) if !settings.builds_code => return None,
+        Method::DriverBecause(settings, reason) => (new_record(settings, Some(reason), site), None),
+        Method::JobsOnMiss(settings) => match come_back_on_a_miss(execution, settings, site.variables) {
+            Some(marks) => {
+                execution.command.marks.extend(marks);
+                return None;
+            }
+            None => (new_record(settings, Some("ccache has a prefix command already"), site), None),
+        },
+        Method::Jobs(settings) => {
+            let mut record = new_record(settings, None, site);
+            let ending = jobs::run(&execution.command, settings, site.variables, &mut record);
+            (record, Some(ending))
+        }
+    };
+    record.seconds = start.elapsed().as_secs_f64();
+    let is_untrusted = matches!(&ending, Some(Ending::LeftToDriver(reason)) if reason.is::<Untrusted>());
+    keep_record(&record, is_untrusted, site.variables);
+    match ending? {
+        Ending::Exited(status) => Some(status),
+        Ending::Signalled(signal) => Some(signal.end_this_process()),
+        Ending::LeftToDriver(_) => None,
+    }
+}
+
+fn new_record(settings: &JobSettings, plain: Option<&str>, site: Site) -> Record {
+    // With no -o, a compile names its object after its source.
+    let implied_output = || match &settings.sources[..] {
+        _ if settings.is_link => Some("a.out".to_owned()),
+        [source] => Some(format!("{}.o", Path::new(source).file_stem()?.display())),
+        _ => None,
+    };
+    Record {
+        source: settings.sources.first().cloned(),
+        sources: settings.sources.clone(),
+        output: settings.output.clone().or_else(implied_output),
+        folder: site.folder.display().to_string(),
+        plain: plain.map(str::to_owned),
+        ..Record::default()
+    }
+}
+
+/// A record that cannot be written is no reason to fail a compile.
+fn keep_record(record: &Record, must_tell: bool, variables: &Variables) {
+    os::survive_the_file_size_limit();
+    let _ = cache::open(variables).map(|cache| Records::in_cache(&cache).add(record));
+    super::run::tally_saving(record.saved, variables);
+    let is_verbose = variables.is_on("SPLITCC_VERBOSE");
+    match &record.plain {
+        Some(reason) if is_verbose || must_tell => {
+            say(format!("note: the driver runs this command, because {reason}"))
+        }
+        None if is_verbose => say(why::describe(record).trim_end()),
+        _ => {}
+    }
 }
 
 /// The variables that make ccache run the compiler through this splitcc when it has no object to serve.
@@ -68,7 +119,7 @@ fn come_back_on_a_miss(
     }
     // ccache splits its prefix command at spaces, so a path that has one must be found through PATH.
     let program = std::env::current_exe().ok()?;
-    let mut marks = vec![(ON_MISS, serde_json::to_string(settings).ok()?.into())];
+    let mut marks = vec![(ON_MISS, serde_json::to_string(&settings.speed).ok()?.into())];
     if program.to_str().is_some_and(|path| !path.contains(char::is_whitespace)) {
         marks.push(("CCACHE_PREFIX", program.into()));
     } else {

@@ -13,6 +13,7 @@ mod progress;
 pub mod records;
 pub mod run;
 pub mod setup;
+pub mod why;
 
 use std::io::{Write, stderr};
 

@@ -1,27 +1,26 @@
-//! Starts jobs, keeps what they print, and ends them early when asked.
+//! Starts jobs, reads what they print, and ends them early when asked.
 
-use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::{self, IsTerminal, Read, Seek};
-use std::path::Path;
-use std::process::{Command, Stdio};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::io::{self, BufRead, BufReader, IsTerminal, Read, Seek};
+use std::ops::ControlFlow;
+use std::process::Command;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
-use super::listing::Words;
-use crate::launch::CommandLine;
-use crate::os::{self, Process, Signal, Signals};
+use super::session::lock;
+use crate::os::{self, Process, Signal};
 
 #[derive(Clone, Default)]
 pub struct Output {
     /// The exit status, or -1 after a signal.
     pub code: i32,
+    pub signal: Option<Signal>,
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
+    /// The lesser of its wall time and its processor time, so that neither load nor threads inflate it.
+    pub seconds: f64,
 }
 
 impl Output {
@@ -31,6 +30,11 @@ impl Output {
 
     pub fn is_silent(&self) -> bool {
         self.stdout.is_empty() && self.stderr.is_empty()
+    }
+
+    /// A compiler exits 1 after an error in the source, and in any other way after a fault of its own.
+    pub fn has_crashed(&self) -> bool {
+        self.signal.map_or(self.code > 1, Signal::is_a_crash)
     }
 }
 
@@ -43,98 +47,89 @@ pub struct Children {
 
 #[derive(Default)]
 struct State {
-    /// By the place of their jobs in the driver's order.
-    running: BTreeMap<usize, Process>,
-    /// No job from this place on may start.
+    /// Each with the rank of its step.
+    running: Vec<(usize, Process)>,
+    /// No step from this rank on may start a child.
     stopped_from: Option<usize>,
+    /// A signal is ending this process.
+    is_ending: bool,
 }
 
 impl Children {
-    pub fn new(command: &CommandLine, scratch: &Path) -> Self {
-        let variables = command.marks.iter().cloned().chain([("TMPDIR", scratch.into())]).collect();
+    pub fn with_variables(variables: Vec<(&'static str, OsString)>) -> Self {
         Self { variables, ..Self::default() }
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub fn run_words(&self, place: usize, words: &Words) -> Result<Output> {
-        let mut command = Command::new(words.program());
-        command.args(words.args());
-        self.run(place, command)
-    }
-
-    /// Runs a command to its end, for the job at `place`.
-    pub fn run(&self, place: usize, mut command: Command) -> Result<Output> {
+    /// Runs a command to its end, for the step of this `rank`. `watch` gets each line of its messages.
+    pub fn run(
+        &self,
+        rank: usize,
+        mut command: Command,
+        mut watch: impl FnMut(&[u8]) -> ControlFlow<()>,
+    ) -> Result<Output> {
         // A compiler colours its messages only for a terminal, so it gets one if splitcc has one.
-        let is_terminal = io::stderr().is_terminal();
-        let (mut stderr, stderr_writer) = if is_terminal { os::terminal()? } else { memory_file_twice()? };
-        let (mut stdout, stdout_writer) = memory_file_twice()?;
-        command
-            .envs(self.variables.iter().cloned())
-            .stdin(Stdio::null())
-            .stdout(stdout_writer)
-            .stderr(stderr_writer);
+        let (stderr, stderr_writer) = if io::stderr().is_terminal() { os::terminal()? } else { os::pipe()? };
+        let mut stdout = os::memory_file()?;
+        let is_unset = |name: &str| command.get_envs().all(|(own, _)| own != name);
+        let variables: Vec<_> = self.variables.iter().filter(|(name, _)| is_unset(name)).cloned().collect();
+        command.envs(variables).stdout(stdout.try_clone()?).stderr(stderr_writer);
         os::tie_to_this_thread(&mut command);
 
-        let mut state = self.state();
-        ensure!(state.stopped_from.is_none_or(|from| place < from), "the job was called off");
-        let mut child =
+        let start = Instant::now();
+        let mut state = lock(&self.state);
+        ensure!(state.stopped_from.is_none_or(|from| rank < from), "the job was called off");
+        let child =
             command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?;
-        state.running.insert(place, Process::with_id(child.id()));
+        let process = Process::with_id(child.id());
+        state.running.push((rank, process));
         drop((state, command));
 
-        let mut output = Output::default();
-        if is_terminal {
+        let (mut output, mut lines) = (Output::default(), BufReader::new(stderr));
+        loop {
+            let done = output.stderr.len();
             // Reading a terminal ends in an error, once every writer has closed it.
-            let _ = stderr.read_to_end(&mut output.stderr);
+            let _ = lines.read_until(b'\n', &mut output.stderr);
+            if output.stderr.len() == done {
+                break;
+            }
+            if watch(&output.stderr[done..]).is_break() {
+                Signal::KILL.send(process);
+            }
         }
-        let status = child.wait();
-        self.state().running.remove(&place);
-        output.code = status?.code().unwrap_or(-1);
+        let ending = os::wait_and_measure(child);
+        lock(&self.state).running.retain(|(_, other)| *other != process);
+        let (status, processor_seconds) = ending?;
+        (output.code, output.signal) = (status.code().unwrap_or(-1), Signal::that_ended(status));
+        output.seconds = processor_seconds.min(start.elapsed().as_secs_f64());
         stdout.rewind().and_then(|()| stdout.read_to_end(&mut output.stdout))?;
-        if !is_terminal {
-            stderr.rewind().and_then(|()| stderr.read_to_end(&mut output.stderr))?;
-        }
         Ok(output)
     }
 
-    /// Ends the jobs from `place` on, with all that they have started. SIGTERM lets clang remove its own
-    /// half-written output.
-    pub fn stop_from(&self, place: usize, signal: Signal) {
-        let mut state = self.state();
-        state.stopped_from = Some(state.stopped_from.map_or(place, |from| from.min(place)));
-        let families: Vec<Process> =
-            state.running.range(place..).flat_map(|(_, child)| child.with_descendants()).collect();
-        families.into_iter().for_each(|process| signal.send(process));
+    /// Ends the children of the steps from `rank` on, with all that they have started, and returns those.
+    /// SIGTERM lets clang remove its own half-written output.
+    pub fn stop_from(&self, rank: usize, signal: Signal) -> Vec<Process> {
+        let mut state = lock(&self.state);
+        state.stopped_from = Some(state.stopped_from.map_or(rank, |from| from.min(rank)));
+        let stopped = state.running.iter().filter(|(own, _)| *own >= rank);
+        let families: Vec<Process> = stopped.flat_map(|(_, child)| child.with_descendants()).collect();
+        families.iter().for_each(|&process| signal.send(process));
+        families
     }
 
-    /// Does `work`, and ends every child if a signal comes meanwhile.
-    pub fn stop_on<T>(&self, signals: &Signals, work: impl FnOnce() -> T) -> T {
-        const TICK: Duration = Duration::from_millis(20);
-        const TICKS_BEFORE_KILLING: u32 = 100;
-        let (working, done) = mpsc::channel::<()>();
-        std::thread::scope(|scope| {
-            scope.spawn(move || {
-                let mut ticks = 0;
-                while done.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
-                    ticks += u32::from(signals.caught().is_some());
-                    match ticks {
-                        1 => self.stop_from(0, Signal::TERMINATE),
-                        TICKS_BEFORE_KILLING => self.stop_from(0, Signal::KILL),
-                        _ => {}
-                    }
-                }
-            });
-            let result = work();
-            drop(working);
-            result
-        })
+    /// Lets children start again after a step has failed.
+    pub fn resume(&self) {
+        let mut state = lock(&self.state);
+        state.stopped_from = state.is_ending.then_some(0);
     }
-}
 
-fn memory_file_twice() -> io::Result<(File, File)> {
-    let file = os::memory_file()?;
-    Ok((file.try_clone()?, file))
+    /// Asks every child to end, and kills those that have not after two seconds.
+    pub fn end_all(&self) {
+        lock(&self.state).is_ending = true;
+        let (start, asked) = (Instant::now(), self.stop_from(0, Signal::TERMINATE));
+        // An ended process has no program, even while it waits for someone to collect it.
+        while asked.iter().any(|process| process.program().is_some()) && start.elapsed().as_secs() < 2 {
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        self.stop_from(0, Signal::KILL);
+    }
 }

@@ -1,102 +1,83 @@
 //! Compiles the host's code while the device jobs still run.
 //!
-//! The host job embeds the bundle of device code, so the driver runs it last. But it treats the bundle
-//! as opaque bytes, and only their number shapes the object. So it can start at once on a stand-in as long
-//! as the last build's bundle. If the real one turns out that long, it is copied over the stand-in.
+//! The host job embeds the bundle of device code, so the driver runs it last. But it treats the bundle as
+//! opaque bytes. So the host compiles early, with a placeholder where the bundle will go, and a second
+//! step splices the bundle in.
 
+use std::ffi::OsStr;
 use std::fs;
+use std::io::BufWriter;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 
-use anyhow::{Context, Result};
-use memchr::memmem;
+use anyhow::{Context, Result, ensure};
+use object::{Object, ObjectSection, ObjectSymbol};
 
-use super::Session;
 use super::children::Output;
-use super::graph::{Graph, Part};
-use super::listing::Words;
-use crate::cache::Key;
+use super::compile::Compile;
+use super::elf::{self, Elf};
+use super::flags::{self, Effect};
+use super::session::Turn;
+use crate::argument::job::Job;
 use crate::os;
 
 const BUNDLE: &str = "-fcuda-include-gpubinary";
+/// The new driver's flag under `-fgpu-rdc`.
+const EMBEDDED: &str = "-fembed-offload-object=";
 
-pub struct EarlyHost<'a> {
-    /// The graph's last job.
-    words: Words,
-    session: &'a Session<'a>,
-    /// Where the store keeps the bundle's length. `None` if this job cannot start early.
-    key: Option<String>,
-    last_length: Option<usize>,
-    early_output: OnceLock<Output>,
+/// No other section of an object can hold just this.
+const PLACEHOLDER: &[u8] = b"splitcc puts the device code here; this placeholder is in no finished object";
+
+/// The file of device code that the job embeds, if the job can run before that is ready.
+pub fn awaited_bundle(job: &Job) -> Option<&Path> {
+    // Bitcode would hold a second copy of the placeholder, and a code model sorts data by its size.
+    let depends_on_bundle =
+        job.starting_with(&["-fembed-bitcode", "-ffat-lto-objects", "-mcmodel"]).is_some();
+    // The driver writes no file of the host's until the device jobs have succeeded.
+    let writes_more = flags::first_with(job, &[Effect::Writes, Effect::Opaque, Effect::DriverOnly]).is_some();
+    let bundles: Vec<&OsStr> =
+        flags::of(job).filter(|flag| flag.starts_with(&[BUNDLE, EMBEDDED])).map(|flag| flag.value).collect();
+    let can_start = job.has("-emit-obj") && !depends_on_bundle && !writes_more && bundles.len() == 1;
+    can_start.then(|| Path::new(bundles[0]))
 }
 
-impl<'a> EarlyHost<'a> {
-    pub fn new(words: &Words, graph: &Graph, session: &'a Session) -> Self {
-        // Bitcode in the object would hold a second copy of the stand-in.
-        let is_plain_object = words.has("-emit-obj")
-            && words.starting_with(&["-fembed-bitcode", "-ffat-lto-objects"]).is_none();
-        let key = (is_plain_object && words.has(BUNDLE)).then(|| {
-            let devices = graph.jobs.iter().filter(|job| job.part == Part::DeviceCompile);
-            let mut key = Key::new("splitcc bundle length 1");
-            key.word(os::working_folder()).words(words.value("-o")).words(words.starting_with(&["-cuid="]));
-            key.words(devices.filter_map(|job| job.words.value("-target-cpu"))).finish()
-        });
-        let stored = key.as_ref().and_then(|key| session.store.as_ref()?.get(key));
-        let last_length = stored.and_then(|bytes| Some(u32::from_le_bytes(bytes.try_into().ok()?) as usize));
-        Self { words: words.clone(), session, key, last_length, early_output: OnceLock::new() }
-    }
+/// It is alone in its folder, so that any file which the job writes beside it shows.
+pub fn early_object(compile: &Compile) -> PathBuf {
+    compile.folder.join("early/host.o")
+}
 
-    pub fn can_start(&self) -> bool {
-        self.last_length.is_some()
-    }
+pub fn compile(compile: &Compile, turn: &Turn) -> Result<Output> {
+    let placeholder = compile.folder.join("placeholder");
+    fs::write(&placeholder, PLACEHOLDER)?;
+    fs::create_dir(compile.folder.join("early"))?;
+    let job = compile.job.clone().with_value(BUNDLE, &placeholder).with_joined(EMBEDDED, &placeholder);
+    compile.run(turn, &job.with_value("-o", early_object(compile)))
+}
 
-    fn path(&self, name: &str) -> PathBuf {
-        self.session.scratch.join(name)
+/// Makes the real object: from the early one if it can, and otherwise by running the job again.
+pub fn splice(compile: &Compile, turn: &Turn) -> Result<Output> {
+    if write_spliced(compile).is_err() {
+        // The early run has printed the messages.
+        let output = compile.run_quietly(turn, &compile.job)?;
+        ensure!(output.succeeded(), "the host's object cannot be written");
     }
+    Ok(Output::default())
+}
 
-    /// The start of the stand-in, which zeros follow. No other part of an object can hold it.
-    fn marker(&self) -> Vec<u8> {
-        Key::new("splitcc stand-in").word(self.session.scratch).finish().into_bytes()
-    }
+fn write_spliced(compile: &Compile) -> Result<()> {
+    ensure!(fs::read_dir(compile.folder.join("early"))?.count() == 1);
+    let (object, bundle) =
+        (os::map(&early_object(compile))?, awaited_bundle(&compile.job).context("no bundle")?);
+    let elf = Elf::parse(&object)?;
+    let section =
+        elf.sections().find(|section| section.data() == Ok(PLACEHOLDER)).context("no placeholder")?;
+    ensure!(
+        elf.symbols().all(|symbol| symbol.section_index() != Some(section.index()) || symbol.size() == 0)
+    );
 
-    pub fn start(&self, place: usize) -> Result<Output> {
-        let mut stand_in = self.marker();
-        stand_in.resize(self.last_length.unwrap_or_default(), 0);
-        fs::write(self.path("stand-in"), stand_in)?;
-        let words = self
-            .words
-            .clone()
-            .with_value(BUNDLE, self.path("stand-in"))
-            .with_value("-o", self.path("early.o"));
-        let output = self.session.children.run_words(place, &words)?;
-        if output.succeeded() {
-            self.early_output.get_or_init(|| output.clone());
-        }
-        Ok(output)
-    }
-
-    /// Makes the real object: from the early one if that fits, and otherwise by running the job.
-    pub fn finish(&self, place: usize) -> Result<Output> {
-        if let (Some(key), Some(store), Some(path)) =
-            (&self.key, &self.session.store, self.words.value(BUNDLE))
-        {
-            let length = usize::try_from(fs::metadata(path)?.len())?;
-            if Some(length) != self.last_length {
-                store.put(key, &[&u32::try_from(length)?.to_le_bytes()]);
-            } else if let Some(output) = self.early_output.get()
-                && self.fill_in(path.as_ref()).is_ok()
-            {
-                return Ok(output.clone());
-            }
-        }
-        self.session.children.run_words(place, &self.words)
-    }
-
-    fn fill_in(&self, bundle: &Path) -> Result<()> {
-        let (mut object, bundle) = (fs::read(self.path("early.o"))?, os::map(bundle)?);
-        let start = memmem::find(&object, &self.marker()).context("no stand-in")?;
-        object.get_mut(start..start + bundle.len()).context("no room")?.copy_from_slice(&bundle);
-        let output = os::working_folder().join(self.words.value("-o").context("no output")?);
-        Ok(os::replace_file(&output, &object)?)
-    }
+    // As clang does, this replaces the old object, and never writes through another name of it.
+    let output = os::working_folder().join(compile.output().context("no output")?);
+    let draft = os::draft_in(output.parent().unwrap_or(&output), b"")?;
+    elf::write_with_section(&elf, section.index().0, &os::map(bundle)?, BufWriter::new(draft.as_file()))?;
+    draft.persist(output)?;
+    Ok(())
 }

@@ -4,19 +4,25 @@
 //! code splitcc has it run a link named `ld.lld` that leads back here.
 
 use std::ffi::OsString;
+use std::fs;
 use std::io::{Write, stderr, stdout};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::children::{Children, Output};
-use super::graph::{Job, Part};
-use super::listing::Words;
-use super::{Session, reuse};
+use super::children::Output;
+use super::reuse;
+use super::session::{Session, Turn};
+use super::slots::Slots;
+use crate::argument::job::Job;
+use crate::cache::records::Kind;
 use crate::cache::store::Store;
+use crate::launch::JobSettings;
 use crate::os;
+use crate::settings::Jobs;
+use crate::variables::Variables;
 
 pub const LINKER: &str = "ld.lld";
 /// Holds an [`Order`], as JSON.
@@ -26,67 +32,92 @@ const FOR_DEVICE_COMPILER: &str = "--device-compiler=";
 #[derive(Serialize, Deserialize)]
 struct Order {
     linker: PathBuf,
+    settings: JobSettings,
+    store: Store,
     scratch: PathBuf,
-    store: PathBuf,
-    limit: u64,
+    /// Each link leaves its report in this folder.
+    reports: PathBuf,
 }
 
 /// The linker that the wrapper would use, and the start of the flag that names another.
-fn real_linker(job: &Job) -> Option<(PathBuf, String)> {
+pub fn real_linker(job: &Job) -> Result<(PathBuf, String)> {
+    const INSIDE: &str = "this clang-linker-wrapper generates the code inside itself";
     let for_devices = job
-        .words
         .args()
         .iter()
         .filter_map(|word| word.to_str()?.strip_prefix(FOR_DEVICE_COMPILER)?.split_once('='));
     let (triples, flags): (Vec<&str>, Vec<&str>) = for_devices.unzip();
-    let picks_linker =
-        |flag: &&str| ["-fuse-ld", "--ld-path", "-B"].iter().any(|start| flag.starts_with(start));
     let triple = triples
         .first()
-        .filter(|first| first.starts_with("amd") && triples.iter().all(|other| other == *first))?;
-    let linker = Path::new(job.words.program()).canonicalize().ok()?.with_file_name(LINKER);
-    (linker.exists() && !flags.iter().any(picks_linker))
-        .then(|| (linker, format!("{FOR_DEVICE_COMPILER}{triple}=--ld-path=")))
+        .filter(|first| first.starts_with("amd") && triples.iter().all(|other| other == *first));
+    let triple = triple.context(INSIDE)?;
+    let picks_linker =
+        |flag: &&str| ["-fuse-ld", "--ld-path", "-B"].iter().any(|start| flag.starts_with(start));
+    ensure!(!flags.iter().any(picks_linker), "the command picks its own device linker");
+    let linker = Path::new(job.program()).canonicalize().map(|wrapper| wrapper.with_file_name(LINKER));
+    let linker = linker
+        .ok()
+        .filter(|linker| linker.exists())
+        .context("clang-linker-wrapper has no ld.lld beside it")?;
+    Ok((linker, format!("{FOR_DEVICE_COMPILER}{triple}=--ld-path=")))
 }
 
-pub fn can_reuse(job: &Job) -> bool {
-    job.part == Part::LinkerWrapper && real_linker(job).is_some()
-}
-
-/// `width` is how many links it may run at once.
-pub(super) fn run(job: &Job, place: usize, width: usize, session: &Session) -> Result<Output> {
-    let mut command = Command::new(job.words.program());
+pub(super) fn run(job: &Job, turn: &Turn) -> Result<Output> {
+    let session = turn.session;
+    let mut command = Command::new(job.program());
     // Links that run at once would print their remarks in any order.
     let has_remarks = job
-        .words
         .args()
         .iter()
         .any(|word| ["-Rpass", "-pass-remarks"].iter().any(|flag| word.to_string_lossy().contains(flag)));
-    if width > 1 && !has_remarks && job.words.starting_with(&["--wrapper-jobs"]).is_none() {
-        command.arg(format!("--wrapper-jobs={width}"));
+    let width =
+        if has_remarks || job.joined("--wrapper-jobs").is_some() { 1 } else { session.settings.targets };
+    let more_slots: Vec<_> = (1..width).map_while(|_| session.slots.try_take()).collect();
+    if !more_slots.is_empty() {
+        command.arg(format!("--wrapper-jobs={}", more_slots.len() + 1));
     }
-    if let Some((store, (linker, flag))) = session.store.as_ref().zip(real_linker(job)) {
-        let link = session.scratch.join(LINKER);
-        os::symlink(std::env::current_exe()?, &link)?;
-        let order = Order {
-            linker,
-            scratch: session.scratch.to_owned(),
-            store: store.folder.clone(),
-            limit: store.limit,
-        };
-        command.env(VARIABLE, serde_json::to_string(&order)?).arg(format!("{flag}{}", link.display()));
+
+    let reports = turn.new_folder()?;
+    match session
+        .settings
+        .speed
+        .incremental
+        .then(|| session.store().and_then(|store| Ok((store, real_linker(job)?))))
+    {
+        Some(Ok((store, (linker, flag)))) => {
+            let link = turn.new_folder()?.join(LINKER);
+            os::symlink(std::env::current_exe()?, &link)?;
+            let (settings, store, scratch) =
+                (session.settings.clone(), store.clone(), session.scratch.clone());
+            let order = Order { linker, settings, store, scratch, reports: reports.clone() };
+            command.env(VARIABLE, serde_json::to_string(&order)?).arg(format!("{flag}{}", link.display()));
+        }
+        Some(Err(obstacle)) if session.settings.sources.is_empty() => {
+            turn.note(Kind::Device, "all targets", Some(obstacle.to_string()));
+        }
+        _ => {}
     }
-    command.args(job.words.args());
-    session.children.run(place, command)
+    command.args(job.args());
+    let output = turn.run_command(command)?;
+    let mut paths: Vec<PathBuf> = fs::read_dir(reports)?.flatten().map(|entry| entry.path()).collect();
+    paths.sort();
+    for path in paths {
+        turn.note_all(serde_json::from_slice(&fs::read(path)?)?);
+    }
+    Ok(output)
 }
 
 /// What splitcc does when the wrapper starts it as the linker. Returns the exit status.
 pub fn link(order: &str, args: &[OsString]) -> Result<u8> {
-    let Order { linker, scratch, store, limit } = serde_json::from_str(order)?;
-    let (store, children) = (&Store { folder: store, limit }, &Children::default());
-    let words = Words([&[linker.into()], args].concat());
-    let output =
-        reuse::link(&words, &reuse::Step { place: 0, store, children, scratch: &scratch, is_counted: true })?;
+    os::survive_the_file_size_limit();
+    let Order { linker, settings, store, scratch, reports } = serde_json::from_str(order)?;
+    let session =
+        Session::new(settings, Some(store), &scratch, Slots::new(Jobs::Count(1), &Variables::default()));
+    let output = reuse::link::link(&Job([&[linker.into()], args].concat()), &session.turn(0))?;
+    fs::write(
+        reports.join(format!("{:010}", std::process::id())),
+        serde_json::to_vec(&session.take_report())?,
+    )?;
     stdout().write_all(&output.stdout)?;
     stderr().write_all(&output.stderr)?;
     Ok(u8::from(!output.succeeded()))

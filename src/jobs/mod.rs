@@ -1,62 +1,116 @@
-//! Runs a driver's jobs in its place, so that targets build side by side and unchanged device code is reused.
+//! Runs a driver's jobs in its place, so that they run side by side and unchanged results are reused.
 //!
-//! The driver lists its jobs for `-###`. They become a graph, and the graph is run. Whatever is not fully
-//! understood, and any failure but a plain compile error, goes back to the driver.
+//! ```text
+//! -### ── listing ── read ──> steps ── schedule ── work ──> a transcript, and a record
+//! ```
+//!
+//! Whatever is not fully understood, and any failure but a plain compile or link error, goes back to the
+//! driver.
 
-mod checksums;
 mod children;
+mod compile;
+mod depfile;
 mod early_host;
-mod graph;
+mod elf;
+mod failure;
+mod fingerprint;
+mod flags;
 pub mod linker_wrapper;
 pub mod listing;
+mod read;
 mod reuse;
 mod schedule;
-mod tokens;
+mod session;
+mod slots;
+mod transcript;
+mod watched;
+mod work;
 
-use std::io::{Write, stderr, stdout};
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
-use crate::cache::{self, Untrusted, store::Store};
+use crate::cache::records::Record;
+use crate::cache::store::Store;
+use crate::cache::{self, Untrusted};
 use crate::launch::{CommandLine, JobSettings};
-use crate::os::{Signal, Signals};
-use crate::plan::apply::Piece;
+use crate::os::{self, Signal, Signals};
 use crate::variables::Variables;
-use children::Children;
-use graph::Graph;
-use tokens::Tokens;
+use session::Session;
+use slots::Slots;
+use work::Work;
 
 pub enum Ending {
     Exited(u8),
-    /// Every child has ended, and every temporary file is gone.
     Signalled(Signal),
     /// Nothing has been printed. The driver must run the command, for this reason.
     LeftToDriver(anyhow::Error),
 }
 
-/// What every job of one command shares.
-struct Session<'a> {
-    settings: &'a JobSettings,
-    children: Children,
-    /// A private folder for all temporary files, the driver's included.
-    scratch: &'a Path,
-    /// `None` unless device code is to be reused.
-    store: Option<Store>,
+/// `record` learns what was reused, or why the driver had to run the command.
+pub fn run(
+    command: &CommandLine,
+    settings: &JobSettings,
+    variables: &Variables,
+    record: &mut Record,
+) -> Ending {
+    let mut attempt = || {
+        os::survive_the_file_size_limit();
+        let signals = Signals::catch()?;
+        let (session, _scratch) = open_session(command, settings, variables)?;
+        session.ending_on(&signals, || {
+            let result = run_steps(command, &session);
+            session.report_to(record);
+            result.or_else(|reason| {
+                record.plain = Some(format!("{reason:#}"));
+                failure::hand_back(command, &session, reason)
+            })
+        })
+    };
+    attempt().unwrap_or_else(|reason| {
+        record.plain = Some(format!("{reason:#}"));
+        Ending::LeftToDriver(reason)
+    })
 }
 
-/// The store, if it is wanted and can be used. One that strangers could fill is an error.
-pub fn open_store(settings: &JobSettings, variables: &Variables) -> Result<Option<Store>> {
-    let folder =
-        settings.incremental.then(|| cache::open_at(cache::open(variables)?.join(cache::store::FOLDER)));
-    match folder {
+/// For `explain`: what [`run`] would do with this command's jobs, or why it would leave them to the driver.
+pub fn survey(command: &CommandLine, settings: &JobSettings, variables: &Variables) -> Result<String> {
+    let (session, _scratch) = open_session(command, settings, variables)?;
+    let listing = listing::ask(command, &session)?;
+    let count = listing.jobs.len();
+    let steps = read::steps(listing, &session)?;
+    let works: Vec<&Work> = steps.iter().map(|step| &step.work).collect();
+    let reuse = work::describe_reuse(&works, &session);
+    Ok(format!("splitcc runs the driver's {count} jobs itself, {}{reuse}", settings.speed.jobs))
+}
+
+/// The session's temporary files last as long as the second value.
+fn open_session(
+    command: &CommandLine,
+    settings: &JobSettings,
+    variables: &Variables,
+) -> Result<(Session, TempDir)> {
+    let store = open_store(settings, variables)?;
+    let scratch = make_scratch_folder()?;
+    let slots = Slots::new(settings.speed.jobs, variables);
+    Ok((Session::new(settings.clone(), store, scratch.path(), slots).for_command(command), scratch))
+}
+
+/// A store that cannot be opened holds nothing, which costs only time. One that strangers could fill is
+/// an error.
+fn open_store(settings: &JobSettings, variables: &Variables) -> Result<Option<Store>> {
+    let open = || -> Result<Store> {
+        let store = Store { folder: cache::open(variables)?, limit: settings.speed.cache_size };
+        store.check_shelves().map(|()| store)
+    };
+    match settings.speed.uses_the_store().then(open) {
         Some(Err(error)) if error.is::<Untrusted>() => Err(error),
-        _ => Ok(folder.and_then(Result::ok).map(|folder| Store { folder, limit: settings.cache_size })),
+        store => Ok(store.and_then(Result::ok)),
     }
 }
 
-fn scratch() -> Result<TempDir> {
+fn make_scratch_folder() -> Result<TempDir> {
     let parent = std::path::absolute(std::env::temp_dir())?;
     let folder = tempfile::Builder::new()
         .prefix("splitcc-")
@@ -71,70 +125,39 @@ fn scratch() -> Result<TempDir> {
     Ok(folder)
 }
 
-pub fn run(command: &CommandLine, settings: &JobSettings, variables: &Variables) -> Ending {
-    let signals = match Signals::catch() {
-        Ok(signals) => signals,
-        Err(error) => return Ending::LeftToDriver(error.into()),
-    };
-    let attempt = || {
-        let (store, scratch) = (open_store(settings, variables)?, scratch()?);
-        let session = Session {
-            settings,
-            children: Children::new(command, scratch.path()),
-            scratch: scratch.path(),
-            store,
-        };
-        session.children.stop_on(&signals, || {
-            let graph = list_jobs(command, &session)?;
-            schedule::run(&graph, &session, &Tokens::new(settings.jobs, variables))
-        })
-    };
-    match (attempt(), signals.caught()) {
-        (_, Some(signal)) => Ending::Signalled(signal),
-        (Err(reason), None) => Ending::LeftToDriver(reason),
-        (Ok(output), None) => {
-            // As for the compiler, a closed stream is no reason to fail.
-            let _ = (stdout().write_all(&output.stdout), stderr().write_all(&output.stderr));
-            Ending::Exited(u8::from(!output.succeeded()))
+/// An error means that the driver must run the command.
+fn run_steps(command: &CommandLine, session: &Session) -> Result<Ending> {
+    let mut listing = listing::ask(command, session)?;
+    let drivers_warnings = std::mem::take(&mut listing.messages);
+    let steps = read::steps(listing, session)?;
+    session.transcript.start(&drivers_warnings);
+
+    let perform = |rank, work: &Work| {
+        let output = work.perform(&session.turn(rank))?;
+        if output.succeeded() {
+            session.transcript.finish(rank, &output);
         }
-    }
-}
-
-/// For `explain`: what [`run`] would do with this command's jobs, or why it would leave them to the driver.
-pub fn survey(command: &CommandLine, settings: &JobSettings, variables: &Variables) -> Result<String> {
-    open_store(settings, variables)?;
-    let scratch = scratch()?;
-    let session = Session {
-        settings,
-        children: Children::new(command, scratch.path()),
-        scratch: scratch.path(),
-        store: None,
+        Ok(output)
     };
-    let graph = list_jobs(command, &session)?;
-    let mut text = format!("splitcc runs the driver's {} jobs itself, {}", graph.jobs.len(), settings.jobs);
-    if settings.incremental {
-        text += &match graph.jobs.iter().find_map(reuse::obstacle) {
-            Some(obstacle) => format!(", but reuses no device code, because {obstacle}"),
-            None => ", and reuses unchanged device code".to_owned(),
-        };
+    let call_off = |rank| session.children.stop_from(rank, Signal::TERMINATE);
+    let outputs = schedule::run(&steps, &session.slots, perform, call_off)?;
+
+    let works: Vec<&Work> = steps.iter().map(|step| &step.work).collect();
+    let failed = outputs.last().filter(|output| !output.succeeded());
+    let (done, left_undone) = works.split_at(outputs.len());
+    let last_words = failed.map(|output| failure::last_words(done, left_undone, output, command, session));
+    let last_words = last_words.transpose()?;
+    done.iter().filter_map(|work| work.compile()).try_for_each(|compile| compile.publish_depfile())?;
+    if let Some(output) = &last_words {
+        // The driver removes the output of the job that failed, and no other.
+        done.last().and_then(|work| work.output()).into_iter().for_each(remove_ordinary_file);
+        session.transcript.finish(done.len() - 1, output);
     }
-    Ok(text)
+    Ok(Ending::Exited(u8::from(last_words.is_some())))
 }
 
-fn list_jobs(command: &CommandLine, session: &Session) -> Result<Graph> {
-    let mut asking = command.clone();
-    let settings = session.settings;
-    // The driver would derive the id from the whole command line, so that a new target changed every other.
-    let id = settings.unit_id.as_ref().map(|id| format!("-cuid={id}"));
-    let script = settings.is_link.then(|| listing::PRINT_SCRIPT.to_owned());
-    asking.args.splice(
-        ..0,
-        ["-###".to_owned()].into_iter().chain(id).chain(script).map(|word| Piece::Word(word.into())),
-    );
-    let output = session.children.run(0, asking.child()?)?;
-    ensure!(
-        output.succeeded() && output.stdout.is_empty(),
-        "the driver does not list its jobs for this command"
-    );
-    Graph::new(listing::read(&output.stderr)?, session.scratch)
+fn remove_ordinary_file(path: &Path) {
+    if path.is_file() {
+        let _ = std::fs::remove_file(path);
+    }
 }

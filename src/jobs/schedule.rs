@@ -1,177 +1,116 @@
-//! Runs a graph's jobs side by side, and gives the result that running them in turn would have given.
+//! Runs steps side by side, each when its inputs are ready. It knows nothing of what they do.
 
-use std::fs;
 use std::path::PathBuf;
 use std::sync::mpsc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use memchr::memmem;
+use anyhow::{Context, Result};
 
 use super::children::Output;
-use super::early_host::EarlyHost;
-use super::graph::{Graph, Job, Part};
-use super::listing::Words;
-use super::tokens::{Token, Tokens};
-use super::{Session, linker_wrapper, reuse};
-use crate::os::Signal;
+use super::slots::Slots;
 
-const DEPFILE: &str = "-dependency-file";
-
-enum State {
-    Waiting,
-    Running,
-    Ended(Result<Output>),
+pub struct Step<Work> {
+    pub inputs: Vec<PathBuf>,
+    pub outputs: Vec<PathBuf>,
+    /// It writes a file of the user's, or reads files that it does not declare. So it starts only once
+    /// every earlier step has succeeded.
+    pub waits_for_all: bool,
+    /// It takes its slots by itself, as it needs them.
+    pub takes_own_slots: bool,
+    pub work: Work,
 }
 
-impl State {
-    fn has_succeeded(&self) -> bool {
-        matches!(self, Self::Ended(Ok(output)) if output.succeeded())
+impl<Work> Step<Work> {
+    /// A step that needs no other.
+    pub fn new(work: Work) -> Self {
+        Self { inputs: Vec::new(), outputs: Vec::new(), waits_for_all: false, takes_own_slots: false, work }
+    }
+
+    fn needs(&self, earlier: &Self) -> bool {
+        self.waits_for_all
+            || earlier.outputs.iter().any(|path| self.inputs.contains(path) || self.outputs.contains(path))
     }
 }
 
-/// An error means that the driver must run the command.
-pub fn run(graph: &Graph, session: &Session, tokens: &Tokens) -> Result<Output> {
-    let states = run_jobs(graph, session, tokens);
-    // The driver stops at the first job that fails.
-    let count =
-        states.iter().position(|state| !state.has_succeeded()).map_or(graph.jobs.len(), |failed| failed + 1);
-    let mut all = Output { stderr: graph.messages.clone(), ..Output::default() };
-    for (job, state) in graph.jobs.iter().zip(states).take(count) {
-        let State::Ended(output) = state else { anyhow::bail!("a job was called off") };
-        let output = output?;
-        // After any other failure the driver has more to say, or may not fail at all.
-        ensure!(output.succeeded() || is_compile_error(job, &output), "{} failed", job.words.tool());
-        all.code = output.code;
-        all.stdout.extend(output.stdout);
-        all.stderr.extend(output.stderr);
-    }
-    publish_depfile(&graph.jobs[..count], session)?;
-    if let Some(last) = graph.jobs.last().filter(|_| !all.succeeded()) {
-        last.outputs.iter().for_each(|output| drop(fs::remove_file(output)));
-    }
-    Ok(all)
-}
-
-/// clang ends its messages with a line such as `1 error generated when compiling for gfx1100.`
-fn is_compile_error(job: &Job, output: &Output) -> bool {
-    let says = |text: &str| memmem::find(&output.stderr, text.as_bytes()).is_some();
-    matches!(job.part, Part::DeviceCompile | Part::HostCompile)
-        && output.code == 1
-        && says(" generated when compiling for ")
-        && !says("unable to open output file")
-}
-
-/// Every compile job may name the same depfile, so each writes one of its own.
-fn own_depfile(place: usize, session: &Session) -> PathBuf {
-    session.scratch.join(format!("{place}.d"))
-}
-
-/// The last writer's depfile is the one that stays. After a missing header, it leaves none.
-fn publish_depfile(jobs: &[Job], session: &Session) -> Result<()> {
-    let Some((place, path)) =
-        jobs.iter().enumerate().rev().find_map(|(place, job)| Some((place, job.words.value(DEPFILE)?)))
-    else {
-        return Ok(());
-    };
-    match fs::read(own_depfile(place, session)) {
-        Ok(text) => fs::write(path, text).context("cannot write the depfile"),
-        Err(_) => fs::remove_file(path).or(Ok(())),
-    }
-}
-
-/// The state of each job, once no more can run.
-fn run_jobs(graph: &Graph, session: &Session, tokens: &Tokens) -> Vec<State> {
-    let words =
-        |place: usize| graph.jobs[place].words.clone().with_value(DEPFILE, own_depfile(place, session));
-    let last = graph.jobs.len() - 1;
-    let early_host = EarlyHost::new(&words(last), graph, session);
-    // The early host compile takes the place after all others, so it gets only a token that is spare.
-    let early = last + 1;
-    let mut states: Vec<State> =
-        (0..early + usize::from(early_host.can_start())).map(|_| State::Waiting).collect();
-    let is_ready = |place: usize, states: &[State]| match graph.jobs.get(place) {
-        None => matches!(states[last], State::Waiting),
-        Some(_) if place == last && matches!(states.get(early), Some(State::Running)) => false,
-        Some(job) => job.needs.iter().all(|&needed| states[needed].has_succeeded()),
-    };
-
-    let mut held: Vec<Token> = Vec::new();
-    // How many tokens each running job uses, the command's own first one included.
-    let mut widths = vec![0; states.len()];
-    let mut end = states.len();
+/// Gives what running the steps in turn would have: each one's output, up to the first that fails.
+/// `call_off` is told the rank from which running steps are no longer of use.
+pub fn run<Work: Sync, Stopped>(
+    steps: &[Step<Work>],
+    slots: &Slots,
+    perform: impl Fn(usize, &Work) -> Result<Output> + Sync,
+    call_off: impl Fn(usize) -> Stopped,
+) -> Result<Vec<Output>> {
+    let needs = |rank: usize| (0..rank).filter(|&earlier| steps[rank].needs(&steps[earlier])).collect();
+    let needs: Vec<Vec<usize>> = (0..steps.len()).map(needs).collect();
+    let mut results: Vec<Option<Result<Output>>> = steps.iter().map(|_| None).collect();
+    let has_succeeded =
+        |result: &Option<Result<Output>>| matches!(result, Some(Ok(output)) if output.succeeded());
+    let (mut waiting, mut running) = (Vec::from_iter(0..steps.len()), 0);
     let (sender, receiver) = mpsc::channel();
+
     std::thread::scope(|scope| {
-        loop {
-            for place in 0..end {
-                if !matches!(states[place], State::Waiting) || !is_ready(place, &states) {
-                    continue;
-                }
-                let in_use: usize = widths.iter().sum();
-                let wanted = (in_use + width(graph.jobs.get(place), session)).min(tokens.limit);
-                held.extend((held.len() + 1..wanted).map_while(|_| tokens.try_take()));
-                widths[place] = (held.len() + 1).min(wanted).saturating_sub(in_use);
-                if widths[place] == 0 {
+        while running > 0 || !waiting.is_empty() {
+            let is_ready = |&rank: &usize| needs[rank].iter().all(|&needed| has_succeeded(&results[needed]));
+            for rank in waiting.iter().copied().filter(is_ready).collect::<Vec<_>>() {
+                let slot = (!steps[rank].takes_own_slots).then(|| slots.try_take());
+                if matches!(slot, Some(None)) {
                     break;
                 }
-                states[place] = State::Running;
-                let (sender, width, early_host) = (sender.clone(), widths[place], &early_host);
-                scope.spawn(move || {
-                    let output = match graph.jobs.get(place) {
-                        None => early_host.start(place),
-                        Some(_) if place == last && graph.jobs[last].part == Part::HostCompile => {
-                            early_host.finish(place)
-                        }
-                        Some(_) => run_job(graph, place, &words(place), width, session),
-                    };
-                    sender.send((place, output))
-                });
+                waiting.retain(|&other| other != rank);
+                running += 1;
+                let (sender, perform) = (sender.clone(), &perform);
+                // The slot comes back with the result, so that an earlier step is first in line for it.
+                scope.spawn(move || drop(sender.send((rank, perform(rank, &steps[rank].work), slot))));
             }
-            let in_use: usize = widths.iter().sum();
-            held.truncate(in_use.saturating_sub(1));
-            if in_use == 0 {
-                break;
-            }
-            // Waking now and then lets a waiting job have a token that another command has given back.
-            if let Ok((place, output)) = receiver.recv_timeout(Duration::from_millis(50)) {
-                (states[place], widths[place]) = (State::Ended(output), 0);
-                if place < end.min(early) && !states[place].has_succeeded() {
-                    end = place;
-                    session.children.stop_from(place + 1, Signal::TERMINATE);
+            // Waking now and then lets a waiting step have a slot that another command has given back.
+            if let Ok((rank, result, _slot)) = receiver.recv_timeout(Duration::from_millis(10)) {
+                (results[rank], running) = (Some(result), running - 1);
+                if !has_succeeded(&results[rank]) {
+                    waiting.retain(|&other| other < rank);
+                    call_off(rank + 1);
                 }
             }
         }
     });
-    states.truncate(early);
-    states
+    let count =
+        results.iter().position(|result| !has_succeeded(result)).map_or(steps.len(), |failed| failed + 1);
+    results.into_iter().take(count).map(|result| result.context("a step never ran")?).collect()
 }
 
-/// How many tokens a job could use.
-fn width(job: Option<&Job>, session: &Session) -> usize {
-    if job.is_some_and(|job| job.part == Part::LinkerWrapper) { session.settings.targets.max(1) } else { 1 }
-}
+#[cfg(test)]
+mod tests {
+    use std::sync::Mutex;
 
-fn run_job(graph: &Graph, place: usize, words: &Words, width: usize, session: &Session) -> Result<Output> {
-    let job = &graph.jobs[place];
-    let step = |store, is_counted| reuse::Step {
-        place,
-        store,
-        children: &session.children,
-        scratch: session.scratch,
-        is_counted,
-    };
-    match (job.part, &session.store) {
-        (Part::DeviceCompile, Some(store)) if reuse::obstacle(job).is_none() => {
-            // Each target counts once, at the last step that generates its code.
-            let is_counted = !words.has("-emit-llvm-bc")
-                || !graph
-                    .jobs
-                    .iter()
-                    .any(|job| job.part == Part::DeviceLink || linker_wrapper::can_reuse(job));
-            reuse::compile(words, &step(store, is_counted))
-        }
-        (Part::DeviceLink, Some(store)) => reuse::link(words, &step(store, true)),
-        (Part::LinkerWrapper, _) => linker_wrapper::run(job, place, width, session),
-        _ => session.children.run_words(place, words),
+    use super::*;
+    use crate::settings::Jobs;
+    use crate::variables::Variables;
+
+    /// Each step sleeps for its milliseconds, and fails if they are odd.
+    fn order_of_ends(steps: &[Step<u64>]) -> (Vec<usize>, Vec<i32>) {
+        let ends = Mutex::new(Vec::new());
+        let perform = |rank, &time: &u64| {
+            std::thread::sleep(Duration::from_millis(time));
+            ends.lock().unwrap().push(rank);
+            Ok(Output { code: time as i32 % 2, ..Output::default() })
+        };
+        let outputs = run(steps, &Slots::new(Jobs::Count(4), &Variables::default()), perform, drop).unwrap();
+        (ends.into_inner().unwrap(), outputs.iter().map(|output| output.code).collect())
+    }
+
+    #[test]
+    fn a_step_waits_only_for_its_inputs() {
+        let steps = [
+            Step { outputs: vec!["a".into()], ..Step::new(500) },
+            Step { inputs: vec!["a".into()], ..Step::new(0) },
+            Step::new(0),
+            Step { waits_for_all: true, ..Step::new(0) },
+        ];
+        assert_eq!(order_of_ends(&steps), (vec![2, 0, 1, 3], vec![0; 4]));
+    }
+
+    #[test]
+    fn the_first_failure_in_order_is_the_one_that_counts() {
+        let steps = [Step::new(501), Step::new(1), Step { waits_for_all: true, ..Step::new(0) }];
+        assert_eq!(order_of_ends(&steps), (vec![1, 0], vec![1]));
     }
 }

@@ -11,8 +11,9 @@ use anyhow::{Context, Result};
 
 use super::chain::{Chain, cache_named_by};
 use super::locate::{self, Route};
-use super::method::{self, Method};
+use super::method::{self, Between, Method};
 use super::rewrite::Rewrite;
+use super::{marks, whole_build};
 use crate::argument::CCACHE_SKIP;
 use crate::argument::response::Quoting;
 use crate::machine::Site;
@@ -88,6 +89,7 @@ impl Execution {
             ..route.clone()
         });
         let program = first_program(&launchers, &route, site);
+        let real_program = route.real_program.clone();
         let mut execution = Self {
             options: chain.options.clone(),
             policy,
@@ -110,8 +112,10 @@ impl Execution {
                 .iter()
                 .find_map(|word| cache_named_by(word))
                 .or(route.cache.filter(|_| !plan.skips_cache()));
+            let site = Site { variables: &chain.variables, ..site };
+            let script = || unvouched_script(&chain.compiler, real_program.as_deref()?, policy, site);
             execution.method =
-                method::choose(plan, policy, launchers, cache, Site { variables: &chain.variables, ..site });
+                method::choose(plan, policy, &Between { launchers, cache, script: &script }, site);
         }
         execution
     }
@@ -142,6 +146,18 @@ impl Execution {
             args: args.cloned().collect(),
         }
     }
+}
+
+/// A script that the command would run as its compiler, or that hipcc would run as its clang.
+fn unvouched_script(typed: &OsStr, program: &Path, policy: &Policy, site: Site) -> Option<PathBuf> {
+    let is_hipcc = whole_build::takes_clang_from_folder(text::file_name(program.as_os_str()));
+    let script = match is_hipcc {
+        true => Path::new(site.variables.get(whole_build::CLANG_FOLDER)?).join("clang++"),
+        false => program.to_owned(),
+    };
+    let is_vouched_for =
+        [typed, script.as_os_str()].iter().any(|name| policy.compiler(text::file_name(name)).is_some());
+    (marks::is_script(&script, site) && !is_vouched_for).then_some(script)
 }
 
 fn before_cache(launchers: &[OsString]) -> &[OsString] {
@@ -204,6 +220,13 @@ impl CommandLine {
             }
         }
         [text::shell_line(words), redirections, documents].concat()
+    }
+
+    /// The command with more flags, in front of its own.
+    pub fn with_flags_first(&self, flags: &[&str]) -> Self {
+        let mut command = self.clone();
+        command.args.splice(..0, flags.iter().map(|flag| Piece::Word(flag.into())));
+        command
     }
 
     /// The command as a child process.

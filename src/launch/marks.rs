@@ -22,10 +22,15 @@ pub fn was_visited(path: &Path, site: Site) -> bool {
     site.variables.text(VISITED).is_some_and(holds_it)
 }
 
+pub fn is_script(program: &Path, site: Site) -> bool {
+    let path = site.path(program);
+    site.machine.file(&path).is_ok_and(|file| file.is_regular)
+        && site.machine.read(&path, 1).is_ok_and(|start| start.starts_with(b"#!"))
+}
+
 /// The variable to set before starting `program`, if that is a script.
 pub fn visit(program: &Path, site: Site) -> Option<(&'static str, OsString)> {
-    site.machine.file(&site.path(program)).ok().filter(|file| file.is_regular)?;
-    site.machine.read(&site.path(program), 1).ok().filter(|start| start.starts_with(b"#!"))?;
+    is_script(program, site).then_some(())?;
     let list: Vec<String> = site.variables.text(VISITED).into_iter().chain(id(program, site)).collect();
     Some((VISITED, list.join(" ").into()))
 }

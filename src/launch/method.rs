@@ -1,139 +1,169 @@
 //! Decides who runs a command's jobs: the driver, or splitcc.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
 use super::chain::cache_named_by;
-use crate::argument::{AppliesTo, Arg, Reach, Role};
-use crate::cache::Key;
-use crate::invocation::Offload;
+use super::unit_flags::UnitFlags;
+use crate::argument::job::after;
+use crate::argument::{Reach, Role};
+use crate::invocation::{Invocation, Offload};
 use crate::machine::Site;
 use crate::plan::{Cache, Plan};
 use crate::policy::Policy;
 use crate::settings::Jobs;
 
-/// Holds [`JobSettings`] as JSON, for the splitcc that ccache starts on a miss.
+/// Holds [`Speed`] as JSON, for the splitcc that ccache starts on a miss.
 pub const ON_MISS: &str = "SPLITCC_ON_MISS";
 
 pub enum Method {
-    /// Neither `jobs` nor `incremental` is on.
+    /// No speed setting is on.
     Driver,
-    /// One of them is on, but cannot be used for this reason.
-    DriverBecause(String),
+    /// One is on, but cannot be used for this reason.
+    DriverBecause(JobSettings, String),
     Jobs(JobSettings),
     /// ccache looks for the whole object first, and on a miss runs the compiler through splitcc.
     JobsOnMiss(JobSettings),
 }
 
-#[derive(Clone, Serialize, Deserialize)]
-pub struct JobSettings {
+/// The speed settings, as they hold for one command.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Speed {
     pub jobs: Jobs,
     pub incremental: bool,
     pub cache_size: u64,
+}
+
+impl Speed {
+    fn of(plan: &Plan, policy: &Policy) -> Self {
+        let rules = &plan.choice.rules;
+        Self {
+            jobs: policy.jobs.or(rules.jobs.as_ref().map(|key| key.value)).unwrap_or(Jobs::Count(1)),
+            incremental: policy
+                .incremental
+                .or(rules.incremental.as_ref().map(|key| key.value))
+                .unwrap_or(false),
+            cache_size: policy.cache_size,
+        }
+    }
+
+    pub fn uses_the_store(self) -> bool {
+        self.incremental
+    }
+}
+
+/// What the running of a command's jobs needs to know of it.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct JobSettings {
+    pub speed: Speed,
+    pub sources: Vec<String>,
+    /// The value of `-o`.
+    pub output: Option<String>,
+    /// It compiles, or links device code.
+    pub builds_code: bool,
     pub is_link: bool,
+    pub is_hipcc: bool,
     /// How many targets the command names.
     pub targets: usize,
-    /// The value for `-cuid`, unless the command has its own.
-    pub unit_id: Option<String>,
+    /// `None` if the command picks its own `-cuid`.
+    pub unit_flags: Option<UnitFlags>,
 }
 
-/// Flags that the driver acts on by itself, so that its jobs do not show all that it does.
-const DRIVERS_OWN: [&str; 12] = [
-    "-###",
-    "-MJ",
-    "-gen-cdb-fragment-path",
-    "-save-temps",
-    "--save-temps",
-    "-fproc-stat-report",
-    "-ccc-",
-    "-fdriver-only",
-    "-gen-reproducer",
-    "-working-directory",
-    "--verbose",
-    "-fhip-dump-offload-linker-script",
-];
+/// What stands between splitcc and the driver.
+pub struct Between<'a> {
+    pub launchers: &'a [OsString],
+    pub cache: Option<Cache>,
+    /// Finds the compiler, if it is a script that nobody has vouched for.
+    pub script: &'a dyn Fn() -> Option<PathBuf>,
+}
 
-/// `cache` is the one between splitcc and the compiler, and `launchers` are all the words there.
-pub fn choose(
-    plan: &Plan,
-    policy: &Policy,
-    launchers: &[OsString],
-    cache: Option<Cache>,
-    site: Site,
-) -> Method {
-    let handed_down =
-        site.variables.text(ON_MISS).and_then(|text| serde_json::from_str::<JobSettings>(&text).ok());
-    let rules = &plan.choice.rules;
-    let (jobs, incremental, cache_size) = match handed_down {
-        Some(settings) => (settings.jobs, settings.incremental, settings.cache_size),
+/// Whether the driver acts on a flag by itself, so that its jobs do not show all that it does.
+pub fn is_drivers_own(flag: &OsStr) -> bool {
+    const STARTS: &str = "-### -MJ -gen-cdb-fragment-path -save-temps --save-temps -fproc-stat-report -ccc- \
+        -fdriver-only -gen-reproducer -working-directory --verbose -fhip-dump-offload-linker-script";
+    flag == "-v" || flag == "-time" || STARTS.split_whitespace().any(|start| after(flag, start).is_some())
+}
+
+pub fn choose(plan: &Plan, policy: &Policy, between: &Between, site: Site) -> Method {
+    let handed_down = site.variables.text(ON_MISS).and_then(|text| serde_json::from_str(&text).ok());
+    let speed = match handed_down {
+        Some(speed) => speed,
         // Only the first splitcc on the way runs jobs.
         None if site.variables.is_on(super::marks::PLANNED) => return Method::Driver,
-        None => (
-            policy.jobs.or(rules.jobs.as_ref().map(|key| key.value)).unwrap_or(Jobs::Count(1)),
-            policy.incremental.or(rules.incremental.as_ref().map(|key| key.value)).unwrap_or(false),
-            policy.cache_size,
-        ),
+        None => Speed::of(plan, policy),
     };
-    if jobs == Jobs::Count(1) && !incremental {
+    if speed.jobs == Jobs::Count(1) && !speed.uses_the_store() {
         return Method::Driver;
     }
-    if let Some(reason) = obstacle(plan, launchers, cache, site) {
-        return Method::DriverBecause(reason);
-    }
-    let (is_link, targets) = (plan.after.job == Reach::Link, plan.after.targets.len());
+    let view = Invocation::new(plan.compiler, plan.args());
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
     let settings = JobSettings {
-        jobs,
-        incremental,
-        cache_size,
-        is_link,
-        targets,
-        unit_id: unit_id(plan, site).filter(|_| !is_link),
+        speed: Speed { jobs: own_jobs(plan).unwrap_or(speed.jobs), ..speed },
+        sources: view.sources.iter().map(|source| text(source.path)).collect(),
+        output: view.last(Role::Output).map(|arg| text(arg.value())),
+        builds_code: plan.after.generates.is_some() && plan.after.job >= Reach::Compile,
+        is_link: plan.after.job == Reach::Link,
+        is_hipcc: plan.compiler.driver.runs_a_separate_clang(),
+        targets: plan.after.targets.len(),
+        unit_flags: None,
     };
-    if cache.is_some() { Method::JobsOnMiss(settings) } else { Method::Jobs(settings) }
-}
-
-fn obstacle(plan: &Plan, launchers: &[OsString], cache: Option<Cache>, site: Site) -> Option<String> {
-    let after = &plan.after;
-    let is_drivers_own = |arg: &&Arg| {
-        let flag = arg.words[0].bytes();
-        matches!(flag, b"-v" | b"-time") || DRIVERS_OWN.iter().any(|start| flag.starts_with(start.as_bytes()))
-    };
-    // What comes before ccache does not matter, since ccache starts splitcc again.
-    let between = launchers.iter().rev().take_while(|word| cache_named_by(word).is_none()).last();
-    Some(match (after.offload, after.job) {
-        (Some(Offload::Hip), Reach::Link) if after.has_sources => "it compiles and links at once".to_owned(),
-        (Some(Offload::Hip), _) if after.generates_device_code() => match (cache, between) {
-            (Some(Cache::Sccache), _) => "sccache runs the compiler".to_owned(),
-            (Some(_), _) if site.variables.get("CCACHE_PREFIX").is_some() => {
-                "ccache has a prefix command already".to_owned()
-            }
-            (_, Some(launcher)) => format!("{} runs the compiler", launcher.display()),
-            _ => format!(
-                "the driver acts on {} by itself",
-                plan.args().find(is_drivers_own)?.words[0].text.display()
-            ),
-        },
-        _ => "it generates no HIP device code".to_owned(),
-    })
-}
-
-/// The id must differ between the objects of one program, even two from one source. Unlike the driver's
-/// own, this one stays the same when only the targets or the colours change.
-fn unit_id(plan: &Plan, site: Site) -> Option<String> {
-    let starts =
-        |arg: &Arg, starts: &[&str]| starts.iter().any(|start| arg.flag().starts_with(start.as_bytes()));
-    if plan.args().any(|arg| starts(arg, &["-cuid=", "-fuse-cuid="])) {
-        return None;
+    if let Some(reason) = obstacle(plan, between, site) {
+        return Method::DriverBecause(settings, reason);
     }
-    let counts = |arg: &&Arg| {
-        let is_for_targets = matches!(arg.role, Role::Arch | Role::NoArch | Role::CodeObject)
-            || matches!(arg.applies_to, AppliesTo::Target(_));
-        !is_for_targets && !starts(arg, &["-fcolor-diagnostics", "-fdiagnostics-color", "-fdepfile-entry="])
+    let settings = JobSettings { unit_flags: UnitFlags::of(plan, &view, site), ..settings };
+    if between.cache.is_some() { Method::JobsOnMiss(settings) } else { Method::Jobs(settings) }
+}
+
+/// The number of jobs that the command itself asks the driver for.
+fn own_jobs(plan: &Plan) -> Option<Jobs> {
+    let number = |flag: &OsStr| {
+        ["--offload-jobs=", "-parallel-jobs="]
+            .iter()
+            .find_map(|start| after(flag, start)?.to_str().map(Jobs::parse))
     };
-    let mut key = Key::new("splitcc unit id 1");
-    Some(
-        key.word(site.folder).words(plan.args().filter(counts).flat_map(Arg::texts)).finish()[..16]
-            .to_owned(),
+    plan.args().filter_map(|arg| number(&arg.words[0].text)).last()?.ok()
+}
+
+fn obstacle(plan: &Plan, between: &Between, site: Site) -> Option<String> {
+    let after = &plan.after;
+    if after.offload != Some(Offload::Hip) || !after.generates_device_code() {
+        return Some("it generates no HIP device code".to_owned());
+    }
+    if after.job == Reach::Link && after.has_sources {
+        return Some("it compiles and links at once".to_owned());
+    }
+    // What comes before ccache does not matter, since ccache starts splitcc again.
+    let launcher = between.launchers.iter().rev().take_while(|word| cache_named_by(word).is_none()).last();
+    let own_flag = || plan.args().map(|arg| &arg.words[0].text).find(|flag| is_drivers_own(flag));
+    match (between.cache, launcher, (between.script)()) {
+        (Some(Cache::Sccache), ..) => Some("sccache runs the compiler".to_owned()),
+        (Some(_), ..) if site.variables.get("CCACHE_PREFIX").is_some() => {
+            Some("ccache has a prefix command already".to_owned())
+        }
+        (_, Some(launcher), _) => Some(format!("{} runs the compiler", launcher.display())),
+        (.., Some(script)) => Some(format!(
+            "{} is a script, which may do more than run the compiler; if it does not, name it under [compilers]",
+            script.display()
+        )),
+        _ => own_flag()
+            .map(|flag| format!("the driver acts on {} by itself", flag.display()))
+            .or_else(|| watcher(site)),
+    }
+}
+
+/// The driver writes a log for some variables, and tools that record a build look for its command.
+fn watcher(site: Site) -> Option<String> {
+    site.variables.iter().filter_map(|(name, value)| name.to_str().filter(|_| !value.is_empty())).find_map(
+        |name| {
+            let starts = |starts: &[&str]| starts.iter().any(|start| name.starts_with(start));
+            if starts(&["INTERCEPT_", "BEAR_INTERCEPT", "CC_LOGGER_"]) {
+                Some(format!("a tool such as Bear is recording the build ({name} is set)"))
+            } else {
+                starts(&["CC_PRINT_", "CC_LOG_", "FORCE_CLANG_"])
+                    .then(|| format!("the driver acts on {name} by itself"))
+            }
+        },
     )
 }

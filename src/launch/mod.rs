@@ -14,6 +14,7 @@ mod marks;
 mod method;
 mod rewrite;
 mod script;
+mod unit_flags;
 pub mod whole_build;
 
 use std::collections::HashMap;
@@ -26,7 +27,8 @@ use anyhow::{Result, anyhow};
 pub use chain::is_splitcc;
 pub use execution::{CannotStart, CommandLine, Execution};
 pub use marks::PLANNED;
-pub use method::{JobSettings, Method, ON_MISS};
+pub use method::{JobSettings, Method, ON_MISS, is_drivers_own};
+pub use unit_flags::UnitFlags;
 
 use crate::machine::{Installed, Machine, Site};
 use crate::options::{Options, PolicyOptions};

@@ -20,7 +20,7 @@ use crate::variables::Variables;
 
 /// The options of `run`, one on each line.
 pub const OPTIONS: &str = "SPLITCC_RUN_OPTIONS";
-/// A file that gets one byte for each compile.
+/// A file that gets a line for each compile, and for the time that it saved.
 pub const TALLY: &str = "SPLITCC_RUN_TALLY";
 pub const CLANG_FOLDER: &str = "HIP_CLANG_PATH";
 

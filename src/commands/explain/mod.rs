@@ -68,7 +68,7 @@ pub fn from_database(build: &Path, file: &Path, options: PolicyOptions) -> Resul
     Ok((request, notes))
 }
 
-/// Who runs the command's jobs and why, if `jobs` or `incremental` is on.
+/// Who runs the command's jobs and why, if a speed setting is on.
 fn method(execution: &Execution) -> Option<String> {
     let survey = |settings| {
         let command = execution.without_cache();
@@ -77,7 +77,7 @@ fn method(execution: &Execution) -> Option<String> {
     };
     let result = match &execution.method {
         Method::Driver => return None,
-        Method::DriverBecause(reason) => Err(anyhow!("{reason}")),
+        Method::DriverBecause(_, reason) => Err(anyhow!("{reason}")),
         Method::Jobs(settings) => survey(settings),
         Method::JobsOnMiss(_) if has_prefix_command(execution) => {
             Err(anyhow!("ccache has a prefix command already"))

@@ -47,7 +47,7 @@ pub fn verify(execution: &Execution) -> Result<Verdict> {
         return Ok(Verdict { jobs: 0, disagreements: Vec::new(), cause: None });
     };
     let command = execution.without_cache();
-    let (jobs, refusals) = list_jobs(command.clone())?;
+    let (jobs, refusals) = list_jobs(&command)?;
     if refusals.is_empty() {
         let disagreements = compare(&plan.after, &jobs);
         let cause = "Look for flags in the environment or in the compiler's configuration file.";
@@ -61,7 +61,7 @@ pub fn verify(execution: &Execution) -> Result<Verdict> {
         plan.items.iter().filter(|item| item.action() != Some(Action::Add)).flat_map(|item| item.arg.texts());
     let mut alone = command;
     alone.args = typed.map(|word| Piece::Word(word.to_owned())).collect();
-    let refusals_alone = list_jobs(alone)?.1;
+    let refusals_alone = list_jobs(&alone)?.1;
     let cause = match refusals.iter().all(|refusal| refusals_alone.contains(refusal)) {
         true => {
             "It refuses the command without splitcc too, so the cause is in the command or the installation."
@@ -74,8 +74,8 @@ pub fn verify(execution: &Execution) -> Result<Verdict> {
 }
 
 /// The compiler's jobs for a command, and its reasons if it refuses it.
-fn list_jobs(mut command: CommandLine) -> Result<(Vec<JobSummary>, Vec<String>)> {
-    command.args.insert(0, Piece::Word("-###".into()));
+fn list_jobs(command: &CommandLine) -> Result<(Vec<JobSummary>, Vec<String>)> {
+    let command = command.with_flags_first(&["-###"]);
     let program = command.program()?;
     let output = command.child()?.output().map_err(|cause| CannotStart::refused(program, &cause))?;
     let text = String::from_utf8_lossy(&output.stderr);

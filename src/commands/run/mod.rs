@@ -4,8 +4,6 @@ pub mod cmake;
 mod links;
 
 use std::ffi::{OsStr, OsString};
-use std::fs::File;
-use std::io::Write;
 use std::path::Path;
 use std::process::Command;
 
@@ -21,6 +19,9 @@ use crate::policy::RUN_FOLDER;
 use crate::text::count;
 use crate::variables::Variables;
 use links::Links;
+
+/// The line in the tally for one compile. Any other line is a number of seconds saved.
+const COMPILE: &str = "compile";
 
 pub fn run(options: PolicyOptions, words: &[OsString]) -> Result<u8> {
     let words = words.strip_prefix(&["--".into()]).unwrap_or(words);
@@ -43,12 +44,15 @@ pub fn run(options: PolicyOptions, words: &[OsString]) -> Result<u8> {
     let status =
         os::run_passing_signals(&mut command).map_err(|cause| CannotStart::refused(&found, &cause))?;
 
-    match tally.as_file().metadata()?.len() as usize {
-        0 => say(
+    let lines = std::fs::read_to_string(tally.path())?;
+    let saved: f64 = lines.lines().filter_map(|line| line.parse::<f64>().ok()).sum();
+    let savings = if saved > 0.0 { format!(", and reuse saved {saved:.1} s") } else { String::new() };
+    match lines.lines().filter(|&line| line == COMPILE).count() {
+        0 if savings.is_empty() => say(
             "saw no compile; if the build was not up to date, configure it afresh under `splitcc run`, or name its \
              compiler as CXX=\"splitcc hipcc\"",
         ),
-        compiles => say(format!("saw {}", count(compiles, "compile"))),
+        compiles => say(format!("saw {}{savings}", count(compiles, "compile"))),
     }
     drop(tally);
     Ok(Signal::that_ended(status).map_or(status.code().unwrap_or(1) as u8, Signal::end_this_process))
@@ -60,11 +64,18 @@ pub fn tally(execution: &Execution, variables: &Variables) {
         .plan
         .as_ref()
         .is_some_and(|plan| plan.after.has_sources && plan.after.job >= Reach::Compile);
-    if let Some(path) =
-        variables.get(whole_build::TALLY).filter(|_| is_compile && !variables.is_on(launch::PLANNED))
-    {
-        let _ = File::options().append(true).open(path).and_then(|mut file| file.write_all(b"."));
+    if is_compile && !variables.is_on(launch::PLANNED) {
+        add_to_tally(&format!("{COMPILE}\n"), variables);
     }
+}
+
+/// Adds to the time saved by the `run` that this command is part of.
+pub fn tally_saving(seconds: f64, variables: &Variables) {
+    add_to_tally(&format!("{seconds}\n"), variables);
+}
+
+fn add_to_tally(lines: &str, variables: &Variables) {
+    let _ = variables.get(whole_build::TALLY).map(|path| os::append(path.as_ref(), lines.as_bytes()));
 }
 
 fn build_variables(given: PolicyOptions, site: Site) -> Result<Variables> {

@@ -1,0 +1,289 @@
+//! A digest of a module that stays the same when only the text around its code changes.
+//!
+//! Three things in a module follow the source's text, and not its meaning: each file's checksum, line
+//! numbers, and the offset of each `asm` statement. The digest has a number in place of each, so it still
+//! tells which of them are equal. Their values are the module's [`Positions`].
+
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
+
+use memchr::memmem;
+use serde::{Deserialize, Serialize};
+
+use super::stream::{self, Bits, Visitor};
+use super::{METADATA_BLOCK, MODULE_BLOCK};
+
+/// Each list is in the order of first use, so two modules with one digest have matching lists.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Positions {
+    /// The MD5 sum of each source file, in hex.
+    pub checksums: Vec<String>,
+    /// The last part of a file's name, and a line of that file.
+    pub lines: Vec<(String, u64)>,
+    /// The back end uses these only to say where a message belongs.
+    pub asm_offsets: Vec<u64>,
+}
+
+pub struct Digest {
+    pub hash: blake3::Hash,
+    pub positions: Positions,
+    /// Where each of the checksums stands in the bitcode.
+    pub checksum_ranges: Vec<Range<usize>>,
+    /// Its assembly has `.include` or `.incbin`, so the back end reads files of its own.
+    pub includes_files: bool,
+}
+
+/// `None` if the module is not sound.
+pub fn digest(bytes: &[u8]) -> Option<Digest> {
+    let mut reader = Reader { bytes, ..Reader::default() };
+    stream::walk(bytes, &mut reader)?;
+    for (value, number) in std::mem::take(&mut reader.integers) {
+        let is_offset = reader.asm_values.contains(&value);
+        reader.positions.asm_offsets.extend(is_offset.then_some(number));
+        reader.add(&[u64::from(is_offset), if is_offset { 0 } else { number }]);
+    }
+    let Reader { mut hasher, unhashed, positions, checksum_ranges, includes_files, .. } = reader;
+    Some(Digest { hash: hasher.update(&unhashed).finalize(), positions, checksum_ranges, includes_files })
+}
+
+const CONSTANTS_BLOCK: u64 = 11;
+const FUNCTION_BLOCK: u64 = 12;
+const SYMBOL_BLOCK: u64 = 14;
+const ATTACHMENT_BLOCK: u64 = 16;
+const KIND_BLOCK: u64 = 22;
+
+/// What is needed of a metadata node. Each number is another node's id.
+enum Node {
+    Other,
+    Text(Range<usize>),
+    File {
+        name: u64,
+    },
+    Scope {
+        file: u64,
+    },
+    List(Vec<u64>),
+    /// A constant, by its id among the module's values.
+    Value(u64),
+}
+
+#[derive(Default)]
+struct Reader<'a> {
+    bytes: &'a [u8],
+    hasher: blake3::Hasher,
+    /// The hasher is far faster on long runs of bytes.
+    unhashed: Vec<u8>,
+    positions: Positions,
+    checksum_ranges: Vec<Range<usize>>,
+    includes_files: bool,
+
+    /// The module's nodes, and then the open function's.
+    nodes: Vec<Node>,
+    /// While a function is open: how many of the nodes are the module's.
+    module_nodes: Option<usize>,
+    /// A node may refer to a later one, so these wait for the end of their block.
+    open_texts: Range<usize>,
+    open_checksums: BTreeSet<u64>,
+    open_lines: Vec<(u64, u64)>,
+    line_numbers: HashMap<(&'a [u8], u64), u64>,
+
+    value_count: u64,
+    /// Each of the module's integer constants, with its id. Only functions tell which are `asm` offsets.
+    integers: Vec<(u64, u64)>,
+    asm_kind: Option<u64>,
+    asm_values: BTreeSet<u64>,
+}
+
+impl<'a> Reader<'a> {
+    fn add(&mut self, values: &[u64]) {
+        for value in [values.len() as u64].iter().chain(values) {
+            self.unhashed.extend(value.to_le_bytes());
+        }
+        if self.unhashed.len() > 1 << 16 {
+            self.hasher.update(&self.unhashed);
+            self.unhashed.clear();
+        }
+    }
+
+    fn add_bytes(&mut self, range: Range<usize>) {
+        self.add(&[range.len() as u64]);
+        self.unhashed.extend(&self.bytes[range]);
+    }
+
+    fn node(&self, id: u64) -> Option<&Node> {
+        self.nodes.get(usize::try_from(id).ok()?)
+    }
+
+    /// The last part of the name of a file, or of a scope's file.
+    fn file_name(&self, id: u64) -> Option<&'a [u8]> {
+        let file = if let Node::Scope { file } = self.node(id)? { *file } else { id };
+        let Node::File { name } = self.node(file)? else { return None };
+        let Node::Text(range) = self.node(*name)? else { return None };
+        self.bytes[range.clone()].rsplit(|&byte| byte == b'/').next()
+    }
+
+    /// Takes a line out of a record. Line 0 means "no line", and stays.
+    fn take_line(&mut self, scope: u64, line: &mut u64) {
+        if *line != 0 {
+            self.open_lines.push((scope, std::mem::replace(line, 1)));
+        }
+    }
+
+    fn close_block(&mut self) -> Option<()> {
+        for id in std::mem::take(&mut self.open_texts) {
+            let Node::Text(range) = self.nodes.get(id)? else { return None };
+            let range = range.clone();
+            if self.open_checksums.contains(&(id as u64)) {
+                self.add(&[]);
+                self.positions
+                    .checksums
+                    .push(String::from_utf8_lossy(&self.bytes[range.clone()]).into_owned());
+                self.checksum_ranges.push(range);
+            } else {
+                self.add_bytes(range);
+            }
+        }
+        self.open_checksums.clear();
+        for (scope, line) in std::mem::take(&mut self.open_lines) {
+            let name = self.file_name(scope).unwrap_or_default();
+            let lines = &mut self.positions.lines;
+            let number = *self.line_numbers.entry((name, line)).or_insert_with(|| {
+                lines.push((String::from_utf8_lossy(name).into_owned(), line));
+                lines.len() as u64
+            });
+            self.add(&[number]);
+        }
+        Some(())
+    }
+
+    /// The blob holds each string's length and then, from `offset` on, their characters end to end.
+    fn read_texts(&mut self, count: u64, offset: u64, blob: Range<usize>) -> Option<()> {
+        let mut lengths = Bits::new(&self.bytes[blob.clone()]);
+        let (first, mut start) = (self.nodes.len(), blob.start.checked_add(usize::try_from(offset).ok()?)?);
+        self.open_texts.is_empty().then_some(())?;
+        for _ in 0..count {
+            let end = start.checked_add(lengths.length()?).filter(|&end| end <= blob.end)?;
+            self.nodes.push(Node::Text(start..end));
+            start = end;
+        }
+        self.open_texts = first..self.nodes.len();
+        Some(())
+    }
+
+    /// Most ids in a record have 1 added, so that 0 can mean none.
+    fn read_node(&mut self, values: &mut [u64]) {
+        const VALUE: u64 = 2;
+        const LIST: u64 = 3;
+        const LOCATION: u64 = 7;
+        const FILE: u64 = 16;
+        const SUBPROGRAM: u64 = 21;
+        const LEXICAL_BLOCK: u64 = 22;
+        const LEXICAL_BLOCK_FILE: u64 = 23;
+        let id = |stored: &u64| stored.wrapping_sub(1);
+        let node = match values {
+            // Names, kinds and attachments are no nodes.
+            [4 | 6 | 10 | 36, ..] => return,
+            [VALUE, _, value] => Node::Value(*value),
+            [LIST, members @ ..] => Node::List(members.iter().map(id).collect()),
+            [LOCATION, _, line, _, scope, ..] => {
+                self.take_line(*scope, line);
+                Node::Other
+            }
+            [FILE, _, name, _, _, checksum, ..] => {
+                self.open_checksums.insert(id(checksum));
+                Node::File { name: id(name) }
+            }
+            [SUBPROGRAM, _, _, _, _, file, line, _, scope_line, ..] => {
+                self.take_line(id(file), line);
+                self.take_line(id(file), scope_line);
+                Node::Scope { file: id(file) }
+            }
+            [LEXICAL_BLOCK, _, _, file, line, ..] => {
+                self.take_line(id(file), line);
+                Node::Scope { file: id(file) }
+            }
+            [LEXICAL_BLOCK_FILE, _, _, file, ..] => Node::Scope { file: id(file) },
+            _ => Node::Other,
+        };
+        self.nodes.push(node);
+    }
+
+    /// An instruction's attachments are its number, and then pairs of a kind and a node.
+    fn note_asm_offsets(&mut self, attachments: &[u64]) {
+        let pairs = attachments.rchunks_exact(2).filter(|pair| Some(pair[0]) == self.asm_kind);
+        let members = pairs.flat_map(|pair| match self.node(pair[1]) {
+            Some(Node::List(members)) => &members[..],
+            _ => &[],
+        });
+        let values: Vec<u64> = members
+            .filter_map(
+                |&member| if let Node::Value(value) = self.node(member)? { Some(*value) } else { None },
+            )
+            .collect();
+        self.asm_values.extend(values);
+    }
+
+    fn check_assembly(&mut self, characters: &[u64]) {
+        let text: Vec<u8> =
+            characters.iter().map(|&character| (character as u8).to_ascii_lowercase()).collect();
+        self.includes_files |= memmem::find(&text, b".inc").is_some();
+    }
+}
+
+impl Visitor for Reader<'_> {
+    fn enter(&mut self, block: u64) -> bool {
+        if block == FUNCTION_BLOCK {
+            self.module_nodes = Some(self.nodes.len());
+        }
+        self.add(&[u64::MAX, block]);
+        true
+    }
+
+    fn leave(&mut self, block: u64) -> Option<()> {
+        self.add(&[u64::MAX]);
+        if matches!(block, METADATA_BLOCK | FUNCTION_BLOCK) {
+            self.close_block()?;
+        }
+        if block == FUNCTION_BLOCK {
+            self.nodes.truncate(self.module_nodes.take()?);
+        }
+        Some(())
+    }
+
+    fn record(&mut self, block: u64, values: &mut [u64], blob: Option<Range<usize>>) -> Option<()> {
+        const SET_TYPE: u64 = 1;
+        const INTEGER: u64 = 4;
+        const TEXTS: u64 = 35;
+        const DEBUG_LOCATION: u64 = 35;
+        let is_in_function = self.module_nodes.is_some();
+        match (block, &mut *values) {
+            // These are offsets in the file, and a hash of it.
+            (MODULE_BLOCK, [13 | 17, ..]) | (SYMBOL_BLOCK, [3, ..]) | (METADATA_BLOCK, [38 | 39, ..]) => {
+                return Some(());
+            }
+            // A variable, a function and the two kinds of alias each take an id.
+            (MODULE_BLOCK, [7 | 8 | 14 | 15, ..]) => self.value_count += 1,
+            // Assembly at file scope, and in a function.
+            (MODULE_BLOCK, [4, text @ ..]) => self.check_assembly(text),
+            (CONSTANTS_BLOCK, [18 | 23 | 28 | 30, text @ ..]) => self.check_assembly(text),
+            (CONSTANTS_BLOCK, [INTEGER, number]) if !is_in_function => {
+                self.integers.push((self.value_count, std::mem::take(number)));
+            }
+            (METADATA_BLOCK, &mut [TEXTS, count, offset]) => return self.read_texts(count, offset, blob?),
+            (METADATA_BLOCK, node) => self.read_node(node),
+            (KIND_BLOCK, [_, kind, name @ ..]) if *name == b"srcloc".map(u64::from) => {
+                self.asm_kind = Some(*kind)
+            }
+            (ATTACHMENT_BLOCK, [_, attachments @ ..]) => self.note_asm_offsets(attachments),
+            (FUNCTION_BLOCK, [DEBUG_LOCATION, line, _, scope, ..]) => {
+                self.take_line(scope.wrapping_sub(1), line)
+            }
+            _ => {}
+        }
+        self.value_count +=
+            u64::from(block == CONSTANTS_BLOCK && !is_in_function && *values.first()? != SET_TYPE);
+        self.add(values);
+        blob.into_iter().for_each(|blob| self.add_bytes(blob));
+        Some(())
+    }
+}

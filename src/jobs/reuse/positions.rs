@@ -1,0 +1,61 @@
+//! Writes today's source positions into code that was made when the sources' text was different.
+//!
+//! Any edit to a file changes its checksum, which DWARF 5 records, even an edit to host code. In bitcode
+//! a checksum is a string of 32 hex digits, and in an object it is those 16 bytes.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+
+use anyhow::{Context, Result, ensure};
+use memchr::memmem;
+
+use crate::bitcode::{self, Positions};
+
+/// An error says why the result would not be exactly the compiler's.
+pub fn carry_over(mut code: Vec<u8>, old: &Positions, new: &Positions) -> Result<Vec<u8>> {
+    let is_bitcode = code.starts_with(bitcode::MAGIC);
+    ensure!(
+        !is_bitcode || old.asm_offsets == new.asm_offsets,
+        "an asm statement moved, and bitcode records where it is"
+    );
+    ensure!(old.lines == new.lines, "its lines moved");
+    if old.checksums != new.checksums {
+        let sums =
+            one_to_one(&old.checksums, &new.checksums).and_then(|sums| replace_checksums(&mut code, &sums));
+        sums.context("a source's checksum changed, and it is out of reach in the stored code")?;
+    }
+    Ok(code)
+}
+
+/// Each old value's new one. `None` if two that were equal no longer are, or the other way round.
+fn one_to_one<'a, T: Eq + Hash>(old: &'a [T], new: &'a [T]) -> Option<HashMap<&'a T, &'a T>> {
+    let (forward, back): (HashMap<_, _>, HashMap<_, _>) =
+        (old.iter().zip(new).collect(), new.iter().zip(old).collect());
+    let agrees = old.iter().zip(new).all(|(old, new)| forward[old] == new && back[new] == old);
+    (agrees && old.len() == new.len()).then_some(forward)
+}
+
+/// It fails if a sum that has changed cannot be found, as when `-gz` has compressed it.
+fn replace_checksums(code: &mut [u8], sums: &HashMap<&String, &String>) -> Option<()> {
+    let binary =
+        |sum: &str| u128::from_str_radix(sum, 16).ok().filter(|_| sum.len() == 32).map(u128::to_be_bytes);
+    let in_bitcode = bitcode::digest(code).map(|digest| digest.checksum_ranges);
+    let mut edits = Vec::new();
+    for (old, new) in sums.iter().filter(|(old, new)| old != new) {
+        let (old_bytes, new_bytes) = (binary(old)?, binary(new)?);
+        let (starts, bytes): (Vec<usize>, _) = match &in_bitcode {
+            Some(ranges) => {
+                let found = ranges.iter().filter(|&range| code[range.clone()] == *old.as_bytes());
+                (found.map(|range| range.start).collect(), new.as_bytes().to_vec())
+            }
+            None => (memmem::find_iter(code, &old_bytes).collect(), new_bytes.to_vec()),
+        };
+        (!starts.is_empty()).then_some(())?;
+        edits.push((starts, bytes));
+    }
+    // All are found before any is written, since one file's new sum may be another's old one.
+    for (starts, bytes) in edits {
+        starts.into_iter().for_each(|start| code[start..start + bytes.len()].copy_from_slice(&bytes));
+    }
+    Some(())
+}
