@@ -29,14 +29,14 @@ pub fn save(fingerprint: &Fingerprint, about: &About, output: &Path, turn: &Turn
     Ok(())
 }
 
-/// Writes the stored code to `output`, with today's `positions` in it, and returns the messages that go
+/// Writes the target's stored code to `output`, with today's `positions` in it, and returns the messages that go
 /// with it. An error is the reason for a miss.
 pub fn restore(
     fingerprint: &Fingerprint,
     change: Change,
     positions: &Positions,
     are_true: impl Fn(&Messages) -> bool,
-    output: &Path,
+    (target, output): (&str, &Path),
     turn: &Turn,
 ) -> Result<Option<Vec<u8>>> {
     let Some((about, code)) = turn.session.store()?.get::<About>(Shelf::Code, &fingerprint.key(PURPOSE))
@@ -46,7 +46,7 @@ pub fn restore(
     let is_in_place = about.positions.lines == positions.lines;
     let still_hold = |messages: &Messages| are_true(messages) && (is_in_place || messages.text.is_none());
     ensure!(about.messages.as_ref().is_none_or(still_hold), "the back end's messages could be different");
-    let code = positions::carry_over(code, &about.positions, positions)?;
+    let code = positions::carry_over(code, &about.positions, positions, target)?;
     os::replace_file(&os::working_folder().join(output), &code)?;
     turn.note_saving(about.seconds);
     Ok(about.messages.and_then(|messages| messages.text))

@@ -150,8 +150,15 @@ impl<'a> Device<'a> {
         let restored = positions.as_ref().map_err(ToString::to_string).and_then(|positions| {
             let are_true =
                 |messages: &Messages| messages.hold_in(&self.circumstances(&front), &self.store.folder);
-            code::restore(&self.fingerprint, self.replace_last(), positions, are_true, self.output(), turn)
-                .map_err(|reason| reason.to_string())
+            code::restore(
+                &self.fingerprint,
+                self.replace_last(),
+                positions,
+                are_true,
+                (&compile.target, self.output()),
+                turn,
+            )
+            .map_err(|reason| reason.to_string())
         });
         let reason = match restored {
             Ok(messages) => return Ok((Output { stderr: messages.unwrap_or(front.stderr), ..front }, None)),

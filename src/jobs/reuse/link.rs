@@ -159,7 +159,7 @@ impl<'a> Link<'a> {
         result.extend(turn.session.settings.sources.iter().map(OsStr::new));
         let change = fingerprint.replace_last(&result, turn.session);
         let are_true = |messages: &Messages| messages.hold_in(&Circumstances::default(), cache);
-        let reason = match code::restore(&fingerprint, change, &positions, are_true, output, turn) {
+        let reason = match code::restore(&fingerprint, change, &positions, are_true, (target, output), turn) {
             Ok(messages) => {
                 return Ok((Output { stderr: messages.unwrap_or_default(), ..Output::default() }, None));
             }

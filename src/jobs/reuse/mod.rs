@@ -3,6 +3,7 @@
 mod code;
 mod cut;
 pub mod device;
+mod lines;
 pub mod link;
 mod messages;
 mod named_files;

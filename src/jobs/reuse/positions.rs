@@ -1,7 +1,8 @@
 //! Writes today's source positions into code that was made when the sources' text was different.
 //!
 //! Any edit to a file changes its checksum, which DWARF 5 records, even an edit to host code. In bitcode
-//! a checksum is a string of 32 hex digits, and in an object it is those 16 bytes.
+//! a checksum is a string of 32 hex digits, and in an object it is those 16 bytes. An edit above a
+//! kernel moves its [lines] too.
 
 use std::collections::HashMap;
 use std::hash::Hash;
@@ -9,16 +10,27 @@ use std::hash::Hash;
 use anyhow::{Context, Result, ensure};
 use memchr::memmem;
 
+use super::lines;
 use crate::bitcode::{self, Positions};
 
 /// An error says why the result would not be exactly the compiler's.
-pub fn carry_over(mut code: Vec<u8>, old: &Positions, new: &Positions) -> Result<Vec<u8>> {
+pub fn carry_over(mut code: Vec<u8>, old: &Positions, new: &Positions, chip: &str) -> Result<Vec<u8>> {
     let is_bitcode = code.starts_with(bitcode::MAGIC);
     ensure!(
         !is_bitcode || old.asm_offsets == new.asm_offsets,
         "an asm statement moved, and bitcode records where it is"
     );
-    ensure!(old.lines == new.lines, "its lines moved");
+    if old.lines != new.lines {
+        ensure!(!is_bitcode, "its lines moved, and splitcc cannot rewrite those of bitcode");
+        let moves = one_to_one(&old.lines, &new.lines)
+            .context("its lines moved in some objects and not in others")?;
+        let moves = moves.into_iter().map(|(old, new)| ((old.0.as_bytes(), old.1), new.1));
+        ensure!(
+            old.lines.iter().zip(&new.lines).all(|(old, new)| old.0 == new.0),
+            "a source has another name"
+        );
+        code = lines::rewrite(&code, &moves.collect(), chip)?;
+    }
     if old.checksums != new.checksums {
         let sums =
             one_to_one(&old.checksums, &new.checksums).and_then(|sums| replace_checksums(&mut code, &sums));

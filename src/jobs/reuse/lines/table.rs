@@ -1,0 +1,174 @@
+//! One DWARF line table: its rows, and the bytes that LLVM writes for them.
+
+use std::ops::Range;
+
+use anyhow::{Context, Result, bail, ensure};
+use gimli::{LineProgramHeader, Reader as _, constants as dw};
+
+use super::Bytes;
+
+pub struct Row {
+    pub file: u64,
+    pub line: u64,
+    /// From the start of its sequence.
+    pub address: u64,
+    /// The opcodes that advance the line and the address, and add the row.
+    opcodes: Range<usize>,
+    /// In instructions of the shortest length.
+    address_step: u64,
+}
+
+/// The rows of one stretch of code.
+#[derive(Default)]
+pub struct Sequence {
+    /// Where the stretch's address stands in the section.
+    pub address_offset: usize,
+    pub length: u64,
+    pub rows: Vec<Row>,
+}
+
+pub struct Table<'a> {
+    pub header: LineProgramHeader<Bytes<'a>>,
+    /// Where it is in its section.
+    pub range: Range<usize>,
+    pub sequences: Vec<Sequence>,
+}
+
+impl<'a> Table<'a> {
+    pub fn read(section: &'a [u8], start: usize) -> Result<Self> {
+        let all = gimli::DebugLine::new(section, gimli::LittleEndian);
+        let header = all.program(gimli::DebugLineOffset(start), 8, None, None)?.header().clone();
+        ensure!(header.format() == gimli::Format::Dwarf32 && header.line_range() > 0);
+        let mut table =
+            Self { range: start..start + 4 + header.unit_length(), header, sequences: Vec::new() };
+        table.read_rows()?;
+        Ok(table)
+    }
+
+    fn read_rows(&mut self) -> Result<()> {
+        let (base, range) = (self.header.opcode_base(), self.header.line_range());
+        let unit = u64::from(self.header.minimum_instruction_length());
+        let mut program = self.header.raw_program_buf();
+        let (mut sequence, mut file, mut line, mut address_step) = (Sequence::default(), 1, 1_u64, 0_u64);
+        let mut row_start = self.range.end - program.len();
+        while !program.is_empty() {
+            let opcode = program.read_u8()?;
+            let (is_advance, adds_row) = match gimli::DwLns(opcode) {
+                _ if opcode >= base => {
+                    line = line.wrapping_add_signed(
+                        i64::from(self.header.line_base()) + i64::from((opcode - base) % range),
+                    );
+                    address_step += u64::from((opcode - base) / range);
+                    (true, true)
+                }
+                dw::DW_LNS_copy => (true, true),
+                dw::DW_LNS_advance_line => {
+                    line = line.wrapping_add_signed(program.read_sleb128()?);
+                    (true, false)
+                }
+                dw::DW_LNS_advance_pc => {
+                    address_step += u64::from(program.read_uleb128_u32()?);
+                    (true, false)
+                }
+                dw::DW_LNS_const_add_pc => {
+                    address_step += u64::from((255 - base) / range);
+                    (true, false)
+                }
+                dw::DW_LNS_set_file => {
+                    file = program.read_uleb128()?;
+                    (false, false)
+                }
+                dw::DW_LNS_set_column | dw::DW_LNS_set_isa => {
+                    program.skip_leb128().map(|()| (false, false))?
+                }
+                dw::DW_LNS_fixed_advance_pc => bail!("LLVM does not write this opcode for a GPU"),
+                gimli::DwLns(0) => {
+                    let length = program.read_uleb128_u32()? as usize;
+                    let operands = self.range.end - program.len() + 1;
+                    match gimli::DwLne(program.split(length)?.read_u8()?) {
+                        dw::DW_LNE_set_address => sequence.address_offset = operands,
+                        dw::DW_LNE_end_sequence => {
+                            sequence.length += std::mem::take(&mut address_step) * unit;
+                            self.sequences.push(std::mem::take(&mut sequence));
+                            (file, line) = (1, 1);
+                        }
+                        _ => {}
+                    }
+                    (false, false)
+                }
+                _ => (false, false),
+            };
+            let end = self.range.end - program.len();
+            if adds_row {
+                let address_step = std::mem::take(&mut address_step);
+                sequence.length += address_step * unit;
+                sequence.rows.push(Row {
+                    file,
+                    line,
+                    address: sequence.length,
+                    opcodes: row_start..end,
+                    address_step,
+                });
+            }
+            if adds_row || !is_advance {
+                row_start = end;
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds the table to `out`, with another line for each row. Returns each sequence's new `address_offset`.
+    pub fn write(
+        &self,
+        section: &[u8],
+        new_line: impl Fn(&Row) -> Result<u64>,
+        out: &mut Vec<u8>,
+    ) -> Result<Vec<usize>> {
+        let (start, mut copied, mut address_offsets) = (out.len(), self.range.start, Vec::new());
+        for sequence in &self.sequences {
+            address_offsets
+                .push(out.len() + sequence.address_offset.checked_sub(copied).context("no address")?);
+            let mut line = 1;
+            for row in &sequence.rows {
+                out.extend(&section[copied..row.opcodes.start]);
+                let next = new_line(row)?;
+                self.encode(next.wrapping_sub(line) as i64, row.address_step, out);
+                (line, copied) = (next, row.opcodes.end);
+            }
+        }
+        out.extend(&section[copied..self.range.end]);
+        let length = u32::try_from(out.len() - start - 4)?;
+        out[start..start + 4].copy_from_slice(&length.to_le_bytes());
+        Ok(address_offsets)
+    }
+
+    /// Picks the opcodes as LLVM does: one special opcode if both steps fit in it, and else the fewest bytes.
+    fn encode(&self, mut line_step: i64, address_step: u64, out: &mut Vec<u8>) {
+        let (base, range) = (u64::from(self.header.opcode_base()), u64::from(self.header.line_range()));
+        let line_part = |step: i64| step.wrapping_sub(self.header.line_base().into()) as u64;
+        let is_far = line_part(line_step) >= range || line_part(line_step) + base > 255;
+        if is_far {
+            out.push(dw::DW_LNS_advance_line.0);
+            write_leb128(std::mem::take(&mut line_step), true, out);
+        }
+        let special =
+            |address_step: u64| u8::try_from(line_part(line_step) + base + address_step * range).ok();
+        let after_constant = || special(address_step.checked_sub((255 - base) / range)?);
+        if (line_step, address_step) == (0, 0) {
+            out.push(dw::DW_LNS_copy.0);
+        } else if let Some(opcode) = special(address_step) {
+            out.push(opcode);
+        } else if let Some(opcode) = after_constant() {
+            out.extend([dw::DW_LNS_const_add_pc.0, opcode]);
+        } else {
+            out.push(dw::DW_LNS_advance_pc.0);
+            write_leb128(address_step as i64, false, out);
+            out.extend(if is_far { Some(dw::DW_LNS_copy.0) } else { special(0) });
+        }
+    }
+}
+
+fn write_leb128(number: i64, is_signed: bool, out: &mut Vec<u8>) {
+    use gimli::leb128::write::Leb128;
+    out.extend(if is_signed { Leb128::signed(number) } else { Leb128::unsigned(number as u64) }.bytes());
+}
