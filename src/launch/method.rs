@@ -131,9 +131,6 @@ fn obstacle(plan: &Plan, between: &Between, site: Site) -> Option<String> {
     if after.offload != Some(Offload::Hip) || !after.generates_device_code() {
         return Some("it generates no HIP device code".to_owned());
     }
-    if after.job == Reach::Link && after.has_sources {
-        return Some("it compiles and links at once".to_owned());
-    }
     // What comes before ccache does not matter, since ccache starts splitcc again.
     let launcher = between.launchers.iter().rev().take_while(|word| cache_named_by(word).is_none()).last();
     let own_flag = || plan.args().map(|arg| &arg.words[0].text).find(|flag| is_drivers_own(flag));
