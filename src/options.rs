@@ -25,6 +25,14 @@ pub struct PolicyOptions {
     #[arg(long, value_name = "LIST")]
     pub arch: Vec<OsString>,
 
+    /// All three speed settings below, in every profile but release
+    #[arg(long)]
+    pub fast: bool,
+
+    /// Only those that are set by name, whatever the policy says
+    #[arg(long, overrides_with = "fast")]
+    pub no_fast: bool,
+
     /// Device passes at once: a number, or auto
     #[arg(long, value_name = "N")]
     pub jobs: Option<OsString>,
@@ -36,6 +44,14 @@ pub struct PolicyOptions {
     /// Do not, whatever the policy says
     #[arg(long, overrides_with = "incremental")]
     pub no_incremental: bool,
+
+    /// Reuse each pass's parse of the headers that a source starts with
+    #[arg(long)]
+    pub precompile: bool,
+
+    /// Do not, whatever the policy says
+    #[arg(long, overrides_with = "precompile")]
+    pub no_precompile: bool,
 
     /// The build's configuration, which decides auto
     #[arg(long, value_name = "NAME")]
@@ -100,8 +116,22 @@ impl PolicyOptions {
         ];
         let values =
             values.into_iter().filter_map(|(flag, value)| Some([flag.into(), value?].into_iter().collect()));
-        let switches = [("--incremental", self.incremental), ("--no-incremental", self.no_incremental)];
-        values.chain(switches.into_iter().filter(|(_, is_on)| *is_on).map(|(flag, _)| flag.into())).collect()
+        let switches = self.switches().into_iter();
+        values
+            .chain(switches.filter_map(|(name, is_on)| {
+                Some(format!("--{}{name}", if is_on? { "" } else { "no-" }).into())
+            }))
+            .collect()
+    }
+
+    /// Each option that has a `--no-` form, and whether it was turned on or off.
+    pub fn switches(&self) -> [(&'static str, Option<bool>); 3] {
+        let state = |on: bool, off: bool| (on || off).then_some(on);
+        [
+            ("fast", state(self.fast, self.no_fast)),
+            ("incremental", state(self.incremental, self.no_incremental)),
+            ("precompile", state(self.precompile, self.no_precompile)),
+        ]
     }
 
     /// Takes each option that `over` has.
@@ -115,8 +145,14 @@ impl PolicyOptions {
         self.profile = over.profile.or(self.profile.take());
         list(&mut self.arch, over.arch);
         self.jobs = over.jobs.or(self.jobs.take());
-        if over.incremental || over.no_incremental {
-            (self.incremental, self.no_incremental) = (over.incremental, over.no_incremental);
+        for (own, over) in [
+            ((&mut self.fast, &mut self.no_fast), (over.fast, over.no_fast)),
+            ((&mut self.incremental, &mut self.no_incremental), (over.incremental, over.no_incremental)),
+            ((&mut self.precompile, &mut self.no_precompile), (over.precompile, over.no_precompile)),
+        ] {
+            if over.0 || over.1 {
+                (*own.0, *own.1) = over;
+            }
         }
         self.build_type = over.build_type.or(self.build_type.take());
         list(&mut self.build_arch, over.build_arch);

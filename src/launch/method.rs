@@ -12,7 +12,7 @@ use crate::argument::{Reach, Role};
 use crate::invocation::{Invocation, Offload};
 use crate::machine::Site;
 use crate::plan::{Cache, Plan};
-use crate::policy::Policy;
+use crate::policy::{Policy, Setting};
 use crate::settings::Jobs;
 
 /// Holds [`Speed`] as JSON, for the splitcc that ccache starts on a miss.
@@ -33,24 +33,30 @@ pub enum Method {
 pub struct Speed {
     pub jobs: Jobs,
     pub incremental: bool,
+    pub precompile: bool,
     pub cache_size: u64,
 }
 
 impl Speed {
     fn of(plan: &Plan, policy: &Policy) -> Self {
-        let rules = &plan.choice.rules;
+        fn named<T: Copy>(asked: Option<T>, in_profile: &Setting<T>) -> Option<T> {
+            asked.or(in_profile.as_ref().map(|setting| setting.value))
+        }
+        let (rules, is_fast) = (&plan.choice.rules, policy.fast && plan.choice.profile != "release");
         Self {
-            jobs: policy.jobs.or(rules.jobs.as_ref().map(|key| key.value)).unwrap_or(Jobs::Count(1)),
-            incremental: policy
-                .incremental
-                .or(rules.incremental.as_ref().map(|key| key.value))
-                .unwrap_or(false),
+            jobs: named(policy.jobs, &rules.jobs).unwrap_or(if is_fast {
+                Jobs::Auto
+            } else {
+                Jobs::Count(1)
+            }),
+            incremental: named(policy.incremental, &rules.incremental).unwrap_or(is_fast),
+            precompile: named(policy.precompile, &rules.precompile).unwrap_or(is_fast),
             cache_size: policy.cache_size,
         }
     }
 
     pub fn uses_the_store(self) -> bool {
-        self.incremental
+        self.incremental || self.precompile
     }
 }
 

@@ -17,7 +17,9 @@ pub fn load(options: &PolicyOptions, site: Site, warning_ids: &[&str]) -> Result
     let options = &build::with_module_options(options, site)?;
     let build_type = text(option(options.build_type.clone(), "--build-type"));
     let list = |lists: &[OsString]| (!lists.is_empty()).then(|| lists.join(OsStr::new(",")));
-    let incremental = options.incremental.then_some("on").or(options.no_incremental.then_some("off"));
+    let [fast, incremental, precompile] =
+        options.switches().map(|(_, is_on)| is_on.map(|is_on| is_on.to_string()));
+    let switch = |given, flag, name| text(option(given, flag).or_else(|| variable(name, site)));
     let requests = Requests {
         profile: text(
             option(options.profile.clone(), "--profile").or_else(|| variable("SPLITCC_PROFILE", site)),
@@ -25,9 +27,9 @@ pub fn load(options: &PolicyOptions, site: Site, warning_ids: &[&str]) -> Result
         arch: text(option(list(&options.arch), "--arch").or_else(|| variable("SPLITCC_ARCH", site))),
         build_type: build_type.clone().map(|name| name.value),
         jobs: text(option(options.jobs.clone(), "--jobs").or_else(|| variable("SPLITCC_JOBS", site))),
-        incremental: text(
-            option(incremental, "--incremental").or_else(|| variable("SPLITCC_INCREMENTAL", site)),
-        ),
+        fast: switch(fast, "--fast", "SPLITCC_FAST"),
+        incremental: switch(incremental, "--incremental", "SPLITCC_INCREMENTAL"),
+        precompile: switch(precompile, "--precompile", "SPLITCC_PRECOMPILE"),
         build_arch: text(option(list(&options.build_arch), "--build-arch")),
     };
     let file = find(options, site)?;

@@ -89,6 +89,7 @@ pub struct Rules {
     pub host_only: Setting<FlagPatterns>,
     pub jobs: Setting<Jobs>,
     pub incremental: Setting<bool>,
+    pub precompile: Setting<bool>,
 }
 
 impl Rules {
@@ -109,6 +110,7 @@ impl Rules {
         take(&mut self.host_only, &over.host_only);
         take(&mut self.jobs, &over.jobs);
         take(&mut self.incremental, &over.incremental);
+        take(&mut self.precompile, &over.precompile);
     }
 
     pub fn sets_opt(&self) -> bool {
@@ -203,7 +205,9 @@ pub struct Requests {
     pub build_type: Option<String>,
     pub build_arch: Setting<String>,
     pub jobs: Setting<String>,
+    pub fast: Setting<String>,
     pub incremental: Setting<String>,
+    pub precompile: Setting<String>,
 }
 
 #[derive(Debug, Default)]
@@ -218,7 +222,10 @@ pub struct Policy {
     /// From an option or a variable, which outranks every profile's.
     pub jobs: Option<Jobs>,
     pub incremental: Option<bool>,
-    /// The most bytes of device code to keep.
+    pub precompile: Option<bool>,
+    /// Each of those three that is not set by name is on, in every profile but `release`.
+    pub fast: bool,
+    /// The most bytes that the store may take.
     pub cache_size: u64,
     warnings: Vec<(String, Severity)>,
     compilers: Vec<CompilerEntry>,
@@ -263,6 +270,8 @@ impl Policy {
         }
         policy.jobs = checked(&requests.jobs, Jobs::parse)?;
         policy.incremental = checked(&requests.incremental, switch)?;
+        policy.precompile = checked(&requests.precompile, switch)?;
+        policy.fast = checked(&requests.fast, switch)?.unwrap_or(policy.fast);
         Ok(policy)
     }
 

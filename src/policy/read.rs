@@ -30,6 +30,7 @@ pub fn merge(policy: &mut Policy, text: &str, path: Option<Rc<Path>>, warning_id
     for (key, value) in named(document.entries(table.get_ref()))? {
         match key.as_str() {
             "profile" => policy.choose(value.text()?, value.origin()),
+            "fast" => policy.fast = value.parsed(super::switch)?.value,
             "profiles" => profiles(&mut policy.profiles, value)?,
             "arch" => arch(policy, value)?,
             "cache" => cache(policy, value)?,
@@ -43,6 +44,7 @@ pub fn merge(policy: &mut Policy, text: &str, path: Option<Rc<Path>>, warning_id
             _ => {
                 return Err(value.unknown_key(&[
                     "profile",
+                    "fast",
                     "profiles",
                     "arch",
                     "cache",
@@ -110,6 +112,7 @@ fn rules<'a>(rules: &mut Rules, table: Value<'a>, extra: &str) -> Result<Option<
             "host-only" => rules.host_only = Some(patterns(value, FlagPatterns::new)?),
             "jobs" => rules.jobs = Some(value.parsed(Jobs::parse)?),
             "incremental" => rules.incremental = Some(value.parsed(super::switch)?),
+            "precompile" => rules.precompile = Some(value.parsed(super::switch)?),
             _ if key == extra => found = Some(value),
             _ => {
                 return Err(value.unknown_key(&[
@@ -120,6 +123,7 @@ fn rules<'a>(rules: &mut Rules, table: Value<'a>, extra: &str) -> Result<Option<
                     "host_only",
                     "jobs",
                     "incremental",
+                    "precompile",
                     extra,
                 ]));
             }
