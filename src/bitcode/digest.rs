@@ -27,6 +27,8 @@ pub struct Positions {
 pub struct Digest {
     pub hash: blake3::Hash,
     pub positions: Positions,
+    /// The source's path, of which the hash has only the last part. An object names no more than that.
+    pub source_path: Vec<u8>,
     /// Where each of the checksums stands in the bitcode.
     pub checksum_ranges: Vec<Range<usize>>,
     /// Its assembly has `.include` or `.incbin`, so the back end reads files of its own.
@@ -42,8 +44,14 @@ pub fn digest(bytes: &[u8]) -> Option<Digest> {
         reader.positions.asm_offsets.extend(is_offset.then_some(number));
         reader.add(&[u64::from(is_offset), if is_offset { 0 } else { number }]);
     }
-    let Reader { mut hasher, unhashed, positions, checksum_ranges, includes_files, .. } = reader;
-    Some(Digest { hash: hasher.update(&unhashed).finalize(), positions, checksum_ranges, includes_files })
+    let Reader { mut hasher, unhashed, positions, checksum_ranges, includes_files, source_path, .. } = reader;
+    Some(Digest {
+        hash: hasher.update(&unhashed).finalize(),
+        positions,
+        checksum_ranges,
+        includes_files,
+        source_path,
+    })
 }
 
 const CONSTANTS_BLOCK: u64 = 11;
@@ -76,6 +84,7 @@ struct Reader<'a> {
     positions: Positions,
     checksum_ranges: Vec<Range<usize>>,
     includes_files: bool,
+    source_path: Vec<u8>,
 
     /// The module's nodes, and then the open function's.
     nodes: Vec<Node>,
@@ -253,12 +262,18 @@ impl Visitor for Reader<'_> {
     fn record(&mut self, block: u64, values: &mut [u64], blob: Option<Range<usize>>) -> Option<()> {
         const SET_TYPE: u64 = 1;
         const INTEGER: u64 = 4;
+        const SOURCE_PATH: u64 = 16;
         const TEXTS: u64 = 35;
         const DEBUG_LOCATION: u64 = 35;
         let is_in_function = self.module_nodes.is_some();
         match (block, &mut *values) {
             // These are offsets in the file, and a hash of it.
             (MODULE_BLOCK, [13 | 17, ..]) | (SYMBOL_BLOCK, [3, ..]) | (METADATA_BLOCK, [38 | 39, ..]) => {
+                return Some(());
+            }
+            (MODULE_BLOCK, [SOURCE_PATH, path @ ..]) => {
+                self.source_path = path.iter().map(|&character| character as u8).collect();
+                self.add(path.rsplit(|&character| character == u64::from(b'/')).next()?);
                 return Some(());
             }
             // A variable, a function and the two kinds of alias each take an id.

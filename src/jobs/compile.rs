@@ -4,13 +4,17 @@ use std::ffi::OsStr;
 use std::fs;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::children::Output;
 use super::flags::{self, Effect};
+use super::message_count::MessageCount;
+use super::reuse::headers::{Doubt, Precompiled};
 use super::session::Turn;
 use crate::argument::job::Job;
+use crate::cache::records::Kind;
 use crate::invocation::listing;
 use crate::os;
 
@@ -24,6 +28,13 @@ pub struct Compile {
     pub folder: PathBuf,
     /// A chip's name, or `host`.
     pub target: String,
+    /// Its headers are precompiled, if the setting is on.
+    pub precompiles: bool,
+    /// Under rdc, the host names device variables as a device job does, so it needs the same verdict on
+    /// the headers.
+    pub partner: OnceLock<Arc<Compile>>,
+    precompiled: OnceLock<Result<Precompiled>>,
+    doubt: OnceLock<Doubt>,
 }
 
 impl Compile {
@@ -31,6 +42,10 @@ impl Compile {
         Self {
             users_depfile: job.value(DEPFILE).map(PathBuf::from),
             target: listing::summarise(&job).and_then(|summary| summary.target).unwrap_or("host".to_owned()),
+            precompiles: job.value("-x").is_some_and(|language| language == "hip"),
+            partner: OnceLock::new(),
+            precompiled: OnceLock::new(),
+            doubt: OnceLock::new(),
             job: job.with_value(DEPFILE, folder.join("depfile")),
             folder,
         }
@@ -48,18 +63,80 @@ impl Compile {
         self.job.value("-x").is_some_and(|language| language == "hip")
     }
 
+    /// Whether a file is one that an earlier job of this command writes.
+    pub fn is_generated(&self, path: &Path) -> bool {
+        self.folder.parent().is_some_and(|scratch| path.starts_with(scratch))
+    }
+
+    /// The precompiled header that this job runs on. The first call finds or makes it.
+    pub fn precompiled(&self, turn: &Turn, show: &dyn Fn(&[u8])) -> Option<&Precompiled> {
+        let is_wanted =
+            self.precompiles && turn.session.settings.speed.precompile && self.doubt.get().is_none();
+        is_wanted.then(|| self.prepare(turn, show).as_ref().ok())?
+    }
+
+    fn prepare(&self, turn: &Turn, show: &dyn Fn(&[u8])) -> &Result<Precompiled> {
+        self.precompiled.get_or_init(|| {
+            let own = Precompiled::prepare(self, turn, show)?;
+            let agrees = self.partner.get().is_none_or(|partner| partner.prepare(turn, &|_| ()).is_ok());
+            ensure!(agrees, "under -fgpu-rdc the host does as the device does");
+            Ok(own)
+        })
+    }
+
     /// Runs `variant`, which is this job or one made from it, and shows its messages as they come.
     pub fn run(&self, turn: &Turn, variant: &Job) -> Result<Output> {
-        turn.session.transcript.rewind(turn.rank);
-        turn.run_watching(variant.command(), |line| {
-            // A later run may have more to say before the count.
-            turn.session.transcript.say(turn.rank, MessageCount::split_off(line).0);
-            ControlFlow::Continue(())
+        let transcript = &turn.session.transcript;
+        self.run_showing(turn, variant, &|| transcript.rewind(turn.rank), &|text| {
+            transcript.say(turn.rank, text)
         })
     }
 
     pub fn run_quietly(&self, turn: &Turn, variant: &Job) -> Result<Output> {
-        turn.run(variant)
+        self.run_showing(turn, variant, &|| (), &|_| ())
+    }
+
+    fn run_showing(
+        &self,
+        turn: &Turn,
+        variant: &Job,
+        rewind: &dyn Fn(),
+        show: &dyn Fn(&[u8]),
+    ) -> Result<Output> {
+        let precompiled = self.precompiled(turn, show);
+        rewind();
+        let doubt =
+            match precompiled.map(|precompiled| precompiled.run(self, variant, turn, show)).transpose()? {
+                Some(Ok(output)) => return Ok(output),
+                Some(Err(doubt)) => Some(self.doubt.get_or_init(|| doubt)),
+                None => None,
+            };
+        rewind();
+        let output = turn.run_watching(variant.command(), |line| {
+            // A later run may have more to say before the count.
+            show(MessageCount::split_off(line).0);
+            ControlFlow::Continue(())
+        })?;
+        if let Some((precompiled, doubt)) =
+            precompiled.zip(doubt).filter(|(_, doubt)| doubt.is_lasting && output.succeeded())
+        {
+            precompiled.refuse(&doubt.reason, turn);
+        }
+        Ok(output)
+    }
+
+    /// Notes in the record what became of the headers, once the compile is over.
+    pub fn note_headers(&self, turn: &Turn) {
+        let reason = match (self.doubt.get(), self.precompiled.get()) {
+            (_, None) => return,
+            (Some(doubt), _) => Some(doubt.reason.clone()),
+            (None, Some(Err(obstacle))) => Some(obstacle.to_string()),
+            (None, Some(Ok(precompiled))) => {
+                turn.note_saving(if precompiled.reason.is_none() { precompiled.seconds() } else { 0.0 });
+                precompiled.reason.clone()
+            }
+        };
+        turn.note(Kind::Headers, &self.target, reason);
     }
 
     /// After a missing header, a job leaves no depfile, and removes the old one.
@@ -84,40 +161,5 @@ impl Compile {
                 .max_by_key(|(folder, is_system)| (folder.len(), *is_system))
                 .is_some_and(|holder| holder.1)
         }
-    }
-}
-
-/// The line that ends a job's messages, such as `1 warning and 2 errors generated when compiling for host.`
-#[derive(Default)]
-pub struct MessageCount {
-    pub warnings: usize,
-    pub errors: usize,
-}
-
-impl MessageCount {
-    /// The messages before the count, and the count if there is one.
-    pub fn split_off(messages: &[u8]) -> (&[u8], Option<Self>) {
-        let mut start = memchr::memrchr(b'\n', messages.trim_ascii_end()).map_or(0, |end| end + 1);
-        // The escape that ends the last message's colour comes after its line break.
-        while messages[start..].starts_with(b"\x1b[0m") {
-            start += 4;
-        }
-        match str::from_utf8(&messages[start..]).ok().and_then(Self::read) {
-            Some(count) => (&messages[..start], Some(count)),
-            None => (messages, None),
-        }
-    }
-
-    fn read(line: &str) -> Option<Self> {
-        let (numbers, ending) = line.split_once(" generated")?;
-        let mut count = ending.ends_with(".\n").then(Self::default)?;
-        for part in numbers.split(" and ") {
-            match part.split_once(' ')? {
-                (number, "warning" | "warnings") => count.warnings = number.parse().ok()?,
-                (number, "error" | "errors") => count.errors = number.parse().ok()?,
-                _ => return None,
-            }
-        }
-        Some(count)
     }
 }

@@ -7,7 +7,7 @@ use memchr::memmem;
 
 use super::Ending;
 use super::children::Output;
-use super::compile::MessageCount;
+use super::message_count::MessageCount;
 use super::session::Session;
 use super::work::Work;
 use crate::launch::CommandLine;

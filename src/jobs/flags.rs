@@ -24,19 +24,21 @@ pub enum Effect {
     Style,
     /// It shapes the code, and a back end that starts from bitcode reads it as the whole job would.
     Code,
+    /// It shapes the code or its remarks, and a back end that starts from bitcode would miss it. The back
+    /// end reads some language options, and clang sets none of those for bitcode input.
+    WholeJobOnly,
     /// The back end writes another file.
     Writes,
     /// The job does something that splitcc cannot see or repeat.
     Opaque,
     /// Passes would write to one file, or record the `-###` that they were listed with.
     DriverOnly,
-    /// It may shape the code in any way. The back end reads some language options, such as fast-math,
-    /// and clang sets none of those for bitcode input.
+    /// It may shape the code in any way, and read or write any file that it names.
     Unknown,
 }
 
 /// `name:` takes the next word, and `name*` is a prefix. The first match counts.
-const TABLE: [(Effect, &str); 14] = [
+const TABLE: [(Effect, &str); 15] = [
     (Effect::Action, "-cc1 -emit-obj -emit-llvm-bc -emit-llvm-uselists"),
     (
         Effect::Label,
@@ -75,6 +77,11 @@ const TABLE: [(Effect, &str); 14] = [
          -fno-implicit-modules -relaxed-aliasing -fwrapv* -fwarn-stack-size=* -fopenmp -fno-rounding-math
          -fmath-errno -ffp-contract=off -ffp-contract=on -ffp-contract=fast-honor-pragmas -fdenormal-fp-math*
          -munsafe-fp-atomics -fatomic-*",
+    ),
+    (
+        Effect::WholeJobOnly,
+        "-ffp-contract=* -ffast-math -ffinite-math-only -menable-* -funsafe-math-optimizations -fapprox-func
+         -mreassociate -freciprocal-math -fno-signed-zeros -complex-range=* -fno-builtin* -Rpass*",
     ),
     (
         Effect::Writes,
@@ -189,6 +196,6 @@ mod tests {
             .collect());
         let effects: Vec<Effect> = of(&job).map(|flag| flag.effect).collect();
         use Effect::*;
-        assert_eq!(effects, [Action, Depfile, Macro, UserFolder, Unknown, Label]);
+        assert_eq!(effects, [Action, Depfile, Macro, UserFolder, WholeJobOnly, Label]);
     }
 }

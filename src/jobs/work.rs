@@ -30,6 +30,12 @@ pub enum Work {
 
 impl Work {
     pub fn perform(&self, turn: &Turn) -> Result<Output> {
+        let output = self.run(turn);
+        self.compile().into_iter().for_each(|compile| compile.note_headers(turn));
+        output
+    }
+
+    fn run(&self, turn: &Turn) -> Result<Output> {
         let is_incremental = turn.session.settings.speed.incremental;
         match self {
             Self::Device { compile, is_counted } if is_incremental => {
@@ -55,7 +61,7 @@ impl Work {
     }
 
     /// The compile whose source this step reads.
-    pub fn compile(&self) -> Option<&Compile> {
+    pub fn compile(&self) -> Option<&Arc<Compile>> {
         match self {
             Self::Compile(compile) | Self::Device { compile, .. } | Self::EarlyHost(compile) => Some(compile),
             _ => None,
@@ -93,6 +99,17 @@ pub fn describe_reuse(works: &[&Work], session: &Session) -> String {
         text += &match session.store().and_then(|_| verdicts.collect()) {
             Ok(()) => ", and reuses unchanged device code".to_owned(),
             Err(obstacle) => format!(", but reuses no device code, because {obstacle}"),
+        };
+    }
+    if session.settings.speed.precompile {
+        let compiles = works.iter().filter_map(|work| work.compile()).filter(|compile| compile.precompiles);
+        let verdicts: Vec<Result<()>> = compiles.map(|compile| reuse::headers::foresee(compile)).collect();
+        text += &match verdicts.into_iter().reduce(Result::and).map(|verdict| session.store().and(verdict)) {
+            Some(Ok(())) => {
+                "; it precompiles the headers that the source starts with, unless they forbid it".to_owned()
+            }
+            Some(Err(obstacle)) => format!("; it precompiles no headers, because {obstacle}"),
+            None => String::new(),
         };
     }
     text

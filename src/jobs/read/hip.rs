@@ -40,6 +40,13 @@ pub fn read(mut listing: Listing, steps: &mut Steps) -> Result<()> {
             bail!("splitcc does not know the job {}", job.program().display());
         }
     }
+    let compiles: Vec<&Arc<Compile>> = steps.list.iter().filter_map(|step| step.work.compile()).collect();
+    let (devices, hosts): (Vec<_>, Vec<_>) =
+        compiles.into_iter().partition(|compile| compile.job.has("-fcuda-is-device"));
+    for host in hosts.into_iter().filter(|host| host.job.has("-fgpu-rdc")) {
+        let partner = devices.iter().find(|device| device.source() == host.source());
+        partner.into_iter().for_each(|&device| _ = host.partner.set(device.clone()));
+    }
     Ok(())
 }
 

@@ -25,7 +25,7 @@ extern \"C\" __attribute__((global)) void sample(float* values, int count) {
 /// Whether the two halves give the whole job's bytes and messages, going by its flags. Bitcode that is
 /// read and written again means the same, but has other bytes.
 pub fn is_allowed(job: &Job) -> bool {
-    job.has("-emit-obj") && flags::first_with(job, &[Effect::Unknown]).is_none()
+    job.has("-emit-obj") && flags::first_with(job, &[Effect::WholeJobOnly, Effect::Unknown]).is_none()
 }
 
 /// The job up to unoptimised bitcode. The order of each value's uses goes with it, since that steers the

@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use super::code::{self, About};
 use super::cut;
+use super::headers::Precompiled;
 use super::messages::{self, Circumstances, Messages};
 use super::named_files::NamedFiles;
 use crate::argument::job::Job;
@@ -104,9 +105,9 @@ impl<'a> Device<'a> {
         fingerprint.add_variables(super::llvm_may_read);
         // To a user, hipcc and the clang behind it are two compilers.
         fingerprint.add_input("the driver", [u8::from(turn.session.settings.is_hipcc)]);
-        for flag in flags::of(job)
-            .filter(|flag| matches!(flag.effect, Effect::Action | Effect::Code | Effect::Unknown))
-        {
+        for flag in flags::of(job).filter(|flag| {
+            matches!(flag.effect, Effect::Action | Effect::Code | Effect::WholeJobOnly | Effect::Unknown)
+        }) {
             fingerprint.add_flag(flag.words);
             if flag.effect == Effect::Unknown || flag.name() == "-mllvm" {
                 named_files.add(flag.value, &mut fingerprint, &store.folder)?;
@@ -114,6 +115,7 @@ impl<'a> Device<'a> {
         }
         // The folder is left out, so that a second checkout knows what the first has learnt.
         let mut key = Key::new("splitcc costs 1");
+        key.bytes(&[u8::from(turn.session.settings.speed.precompile)]);
         let costs_key = key.words(compile.source().file_name()).word(&compile.target).finish();
         let costs = store.get(Shelf::Notes, &costs_key).map(|entry| entry.0);
         Ok(Self {
@@ -134,7 +136,9 @@ impl<'a> Device<'a> {
     }
 
     fn build(self) -> Result<Built> {
-        match self.may_cut() || self.costs.is_some_and(Costs::make_a_check_pay) {
+        // A front end on precompiled headers is quick, unless it has been seen not to be.
+        let is_quick = || self.compile.precompiled(self.turn, &|_| ()).is_some();
+        match self.may_cut() || self.costs.map_or_else(is_quick, Costs::make_a_check_pay) {
             true => self.check_and_then_build(),
             false => self.build_and_then_keep(),
         }
@@ -255,6 +259,12 @@ impl<'a> Device<'a> {
         let digest = bitcode::digest(&bitcode).context("splitcc cannot read this compiler's bitcode")?;
         ensure!(!digest.includes_files, "its asm includes a file");
         self.fingerprint.add_input("the device code", digest.hash.as_bytes());
+        // Bitcode records the source's whole path, and so may instrumented code.
+        if !self.compile.job.has("-emit-obj")
+            || flags::first_with(&self.compile.job, &[Effect::Unknown]).is_some()
+        {
+            self.fingerprint.add_input("the source's path", &digest.source_path);
+        }
         if self.compile.job.has("-flto=thin") {
             // ThinLTO bitcode holds a hash of itself, so nothing in it can be replaced.
             self.fingerprint.add_input("a source file", serde_json::to_vec(&digest.positions)?);
@@ -273,6 +283,8 @@ impl<'a> Device<'a> {
             .split(|&byte| byte == b'\n')
             .filter(|line| !line.is_empty())
             .map(|line| Path::new(os_str(line)));
+        let precompiled = self.compile.precompiled(self.turn, &|_| ()).map(Precompiled::headers);
+        let headers = headers.chain(precompiled.unwrap_or_default().iter().map(PathBuf::as_path));
         let is_system = self.compile.is_system_header();
         let user_files =
             headers.filter(|path| !is_system(path)).chain([self.compile.source()]).map(Path::to_owned);

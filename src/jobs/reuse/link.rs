@@ -145,6 +145,9 @@ impl<'a> Link<'a> {
 
     fn take_positions(&mut self, digest: bitcode::Digest) -> Result<blake3::Hash> {
         ensure!(!digest.includes_files, "its asm includes a file");
+        if self.job.has("-plugin-opt=thinlto") {
+            self.fingerprint.add_input("a source's path", &digest.source_path);
+        }
         self.positions.checksums.extend(digest.positions.checksums);
         self.positions.lines.extend(digest.positions.lines);
         Ok(digest.hash)

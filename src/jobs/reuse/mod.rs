@@ -3,6 +3,7 @@
 mod code;
 mod cut;
 pub mod device;
+pub mod headers;
 mod lines;
 pub mod link;
 mod messages;
