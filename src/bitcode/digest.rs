@@ -59,6 +59,9 @@ const FUNCTION_BLOCK: u64 = 12;
 const SYMBOL_BLOCK: u64 = 14;
 const ATTACHMENT_BLOCK: u64 = 16;
 const KIND_BLOCK: u64 = 22;
+const NAME_BLOCK: u64 = 23;
+/// A summary of the module for linkers, which adds nothing to it.
+const LINKER_BLOCK: u64 = 25;
 
 /// What is needed of a metadata node. Each number is another node's id.
 enum Node {
@@ -245,7 +248,7 @@ impl Visitor for Reader<'_> {
             self.module_nodes = Some(self.nodes.len());
         }
         self.add(&[u64::MAX, block]);
-        true
+        block != LINKER_BLOCK
     }
 
     fn leave(&mut self, block: u64) -> Option<()> {
@@ -274,6 +277,15 @@ impl Visitor for Reader<'_> {
             (MODULE_BLOCK, [SOURCE_PATH, path @ ..]) => {
                 self.source_path = path.iter().map(|&character| character as u8).collect();
                 self.add(path.rsplit(|&character| character == u64::from(b'/')).next()?);
+                return Some(());
+            }
+            // The summary for linkers has put the source's path after the module's names.
+            (NAME_BLOCK, _) => {
+                let names = blob?;
+                let start = memmem::rfind(&self.bytes[names.clone()], &self.source_path)
+                    .map(|start| names.start + start);
+                self.add_bytes(names.start..start.unwrap_or(names.end));
+                self.add_bytes(start.map_or(names.end, |start| start + self.source_path.len())..names.end);
                 return Some(());
             }
             // A variable, a function and the two kinds of alias each take an id.
