@@ -28,8 +28,8 @@ pub struct Compile {
     pub folder: PathBuf,
     /// A chip's name, or `host`.
     pub target: String,
-    /// Its headers are precompiled, if the setting is on.
-    pub precompiles: bool,
+    /// Why its toolchain cannot precompile its headers.
+    pub obstacle: Option<&'static str>,
     /// Under rdc, the host names device variables as a device job does, so it needs the same verdict on
     /// the headers.
     pub partner: OnceLock<Arc<Compile>>,
@@ -38,11 +38,11 @@ pub struct Compile {
 }
 
 impl Compile {
-    pub fn new(job: Job, folder: PathBuf) -> Self {
+    pub fn new(job: Job, folder: PathBuf, obstacle: Option<&'static str>) -> Self {
         Self {
             users_depfile: job.value(DEPFILE).map(PathBuf::from),
             target: listing::summarise(&job).and_then(|summary| summary.target).unwrap_or("host".to_owned()),
-            precompiles: job.value("-x").is_some_and(|language| language == "hip"),
+            obstacle,
             partner: OnceLock::new(),
             precompiled: OnceLock::new(),
             doubt: OnceLock::new(),
@@ -63,15 +63,15 @@ impl Compile {
         self.job.value("-x").is_some_and(|language| language == "hip")
     }
 
-    /// Whether a file is one that an earlier job of this command writes.
-    pub fn is_generated(&self, path: &Path) -> bool {
-        self.folder.parent().is_some_and(|scratch| path.starts_with(scratch))
+    /// Whether it is a pass that `precompile` is for.
+    pub fn precompiles(&self) -> bool {
+        self.is_hip() || self.job.has("-fsycl-is-host")
     }
 
     /// The precompiled header that this job runs on. The first call finds or makes it.
     pub fn precompiled(&self, turn: &Turn, show: &dyn Fn(&[u8])) -> Option<&Precompiled> {
         let is_wanted =
-            self.precompiles && turn.session.settings.speed.precompile && self.doubt.get().is_none();
+            self.precompiles() && turn.session.settings.speed.precompile && self.doubt.get().is_none();
         is_wanted.then(|| self.prepare(turn, show).as_ref().ok())?
     }
 

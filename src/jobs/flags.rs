@@ -43,7 +43,8 @@ const TABLE: [(Effect, &str); 15] = [
     (
         Effect::Label,
         "-o: -x: -main-file-name: -dumpdir: -cuid=* -fdebug-compilation-dir=* -fcoverage-compilation-dir=*
-         -fdebug-prefix-map=* -fcoverage-prefix-map=* -fcuda-include-gpubinary: -fembed-offload-object=*",
+         -fdebug-prefix-map=* -fcoverage-prefix-map=* -fcuda-include-gpubinary: -fembed-offload-object=*
+         -fsycl-unique-prefix=* -include-internal-header: -include-internal-footer: -dependency-filter:",
     ),
     (Effect::UserFolder, "-I: -I* -iquote:"),
     (

@@ -114,6 +114,8 @@ pub fn read(text: &[u8]) -> Result<Listing> {
             listing.configuration_files.push(os_str(path.trim_ascii_end()).into());
         } else if plain.contains("clang version ") {
             listing.llvm = driver::llvm_in(&plain);
+        } else if plain.starts_with('"') && plain.contains("/clang-offload-bundler\" ") {
+            // icpx shows how it has looked into the command's objects.
         } else if is_in_script || plain.contains("HIP Object Generator") {
             listing.script.extend(plain.bytes());
         } else if !BANNER.iter().any(|start| plain.starts_with(start)) {

@@ -3,10 +3,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 
 use super::children::Output;
 use super::compile::Compile;
+use super::reuse::image::ImageBatch;
 use super::session::{Session, Turn};
 use super::{early_host, linker_wrapper, reuse};
 use crate::argument::job::Job;
@@ -26,6 +27,10 @@ pub enum Work {
     DeviceLink(Job),
     /// The new driver's one job for all device links.
     LinkerWrapper(Job),
+    /// Precompiles a job's headers before its other inputs are ready.
+    Headers(Arc<Compile>),
+    /// A SYCL target's ahead-of-time images.
+    Images(ImageBatch),
 }
 
 impl Work {
@@ -47,16 +52,23 @@ impl Work {
             Self::EarlyHost(compile) => early_host::compile(compile, turn),
             Self::Splice(compile) => early_host::splice(compile, turn),
             Self::LinkerWrapper(job) => linker_wrapper::run(job, turn),
+            Self::Headers(compile) => {
+                compile.precompiled(turn, &|_| ());
+                Ok(Output::default())
+            }
+            Self::Images(batch) => batch.build(turn),
         }
     }
 
     fn job(&self) -> &Job {
         match self {
             Self::Tool(job) | Self::DeviceLink(job) | Self::LinkerWrapper(job) => job,
+            Self::Images(batch) => &batch.job,
             Self::Compile(compile)
             | Self::Device { compile, .. }
             | Self::EarlyHost(compile)
-            | Self::Splice(compile) => &compile.job,
+            | Self::Splice(compile)
+            | Self::Headers(compile) => &compile.job,
         }
     }
 
@@ -86,23 +98,25 @@ impl Work {
 pub fn describe_reuse(works: &[&Work], session: &Session) -> String {
     let mut text = String::new();
     if session.settings.speed.incremental {
+        let turn = &session.turn(0);
         let verdicts = works.iter().filter_map(|work| match work {
-            Work::Device { compile, is_counted: true } => {
-                Some(reuse::device::foresee(compile, &session.turn(0)))
-            }
-            Work::DeviceLink(job) => Some(reuse::link::foresee(job, &session.turn(0))),
-            Work::LinkerWrapper(job) if works.iter().all(|work| work.compile().is_none()) => {
-                Some(linker_wrapper::real_linker(job).map(drop))
-            }
+            Work::Device { compile, is_counted: true } => Some(reuse::device::foresee(compile, turn)),
+            Work::DeviceLink(job) => Some(reuse::link::foresee(job, turn)),
+            Work::LinkerWrapper(job) => Some(linker_wrapper::real_linker(job).map(drop))
+                .filter(|verdict| verdict.is_ok() || session.settings.sources.is_empty()),
+            Work::Images(batch) => Some(batch.foresee(turn)),
             _ => None,
         });
-        text += &match session.store().and_then(|_| verdicts.collect()) {
+        text += &match verdicts
+            .reduce(Result::and)
+            .unwrap_or_else(|| Err(anyhow!("it generates no ahead-of-time image")))
+        {
             Ok(()) => ", and reuses unchanged device code".to_owned(),
             Err(obstacle) => format!(", but reuses no device code, because {obstacle}"),
         };
     }
     if session.settings.speed.precompile {
-        let compiles = works.iter().filter_map(|work| work.compile()).filter(|compile| compile.precompiles);
+        let compiles = works.iter().filter_map(|work| work.compile()).filter(|compile| compile.precompiles());
         let verdicts: Vec<Result<()>> = compiles.map(|compile| reuse::headers::foresee(compile)).collect();
         text += &match verdicts.into_iter().reduce(Result::and).map(|verdict| session.store().and(verdict)) {
             Some(Ok(())) => {

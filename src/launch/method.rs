@@ -71,6 +71,7 @@ pub struct JobSettings {
     pub builds_code: bool,
     pub is_link: bool,
     pub is_hipcc: bool,
+    pub is_sycl: bool,
     /// How many targets the command names.
     pub targets: usize,
     /// `None` if the command picks its own `-cuid`.
@@ -88,7 +89,8 @@ pub struct Between<'a> {
 /// Whether the driver acts on a flag by itself, so that its jobs do not show all that it does.
 pub fn is_drivers_own(flag: &OsStr) -> bool {
     const STARTS: &str = "-### -MJ -gen-cdb-fragment-path -save-temps --save-temps -fproc-stat-report -ccc- \
-        -fdriver-only -gen-reproducer -working-directory --verbose -fhip-dump-offload-linker-script";
+        -fdriver-only -gen-reproducer -working-directory --verbose -fhip-dump-offload-linker-script \
+        -fsycl-dump-device-code -save-offload-code -fsycl-help";
     flag == "-v" || flag == "-time" || STARTS.split_whitespace().any(|start| after(flag, start).is_some())
 }
 
@@ -111,6 +113,7 @@ pub fn choose(plan: &Plan, policy: &Policy, between: &Between, site: Site) -> Me
         output: view.last(Role::Output).map(|arg| text(arg.value())),
         builds_code: plan.after.generates.is_some() && plan.after.job >= Reach::Compile,
         is_link: plan.after.job == Reach::Link,
+        is_sycl: plan.after.offload == Some(Offload::Sycl),
         is_hipcc: plan.compiler.driver.runs_a_separate_clang(),
         targets: plan.after.targets.len(),
         unit_flags: None,
@@ -125,7 +128,7 @@ pub fn choose(plan: &Plan, policy: &Policy, between: &Between, site: Site) -> Me
 /// The number of jobs that the command itself asks the driver for.
 fn own_jobs(plan: &Plan) -> Option<Jobs> {
     let number = |flag: &OsStr| {
-        ["--offload-jobs=", "-parallel-jobs="]
+        ["--offload-jobs=", "-parallel-jobs=", "-fsycl-max-parallel-link-jobs="]
             .iter()
             .find_map(|start| after(flag, start)?.to_str().map(Jobs::parse))
     };
@@ -134,8 +137,8 @@ fn own_jobs(plan: &Plan) -> Option<Jobs> {
 
 fn obstacle(plan: &Plan, between: &Between, site: Site) -> Option<String> {
     let after = &plan.after;
-    if after.offload != Some(Offload::Hip) || !after.generates_device_code() {
-        return Some("it generates no HIP device code".to_owned());
+    if !matches!(after.offload, Some(Offload::Hip | Offload::Sycl)) || !after.generates_device_code() {
+        return Some("it generates no HIP device code, and none for SYCL".to_owned());
     }
     // What comes before ccache does not matter, since ccache starts splitcc again.
     let launcher = between.launchers.iter().rev().take_while(|word| cache_named_by(word).is_none()).last();

@@ -1,4 +1,4 @@
-//! How much room the machine has for more work, as Linux shows it under /proc and /sys.
+//! The machine's processor, and how much room it has for more work, as Linux shows it under /proc and /sys.
 
 use std::fs;
 use std::path::Path;
@@ -42,6 +42,13 @@ pub fn free_memory() -> u64 {
 fn field(path: &Path, name: &str) -> Option<u64> {
     let text = fs::read_to_string(path).ok()?;
     text.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?.parse().ok()
+}
+
+/// The first processor's model and features.
+pub fn processor_model() -> String {
+    let text = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+    let lines = text.lines().take_while(|line| !line.is_empty());
+    lines.filter(|line| ["model", "cpu family", "flags"].iter().any(|name| line.starts_with(name))).collect()
 }
 
 /// The size of the largest file that this process and its children may write.

@@ -55,7 +55,7 @@ fn is_device_link(job: &Job) -> bool {
 }
 
 fn add_compile(job: &Job, reuses_links: bool, steps: &mut Steps) -> Result<()> {
-    let compile = steps.new_compile(job)?;
+    let compile = steps.new_compile(job, None)?;
     if job.has("-fcuda-is-device") {
         if let Some(flag) = flags::first_with(job, &[Effect::DriverOnly]) {
             bail!("its jobs have {}", flag.name().display());

@@ -4,6 +4,7 @@
 //! scratch folder, so one rule finds them: the first job to name such a file writes it.
 
 mod hip;
+mod sycl;
 mod unit_id;
 
 use std::collections::HashSet;
@@ -25,7 +26,10 @@ use crate::os::os_str;
 
 pub fn steps(listing: Listing, session: &Session) -> Result<Vec<Step<Work>>> {
     let mut steps = Steps { session, list: Vec::new(), written: HashSet::new() };
-    hip::read(listing, &mut steps)?;
+    match session.settings.is_sycl {
+        true => sycl::read(listing, &mut steps)?,
+        false => hip::read(listing, &mut steps)?,
+    }
     Ok(steps.list)
 }
 
@@ -64,7 +68,8 @@ impl Steps<'_> {
         Ok(self.list.push_mut(step))
     }
 
-    fn new_compile(&self, job: &Job) -> Result<Arc<Compile>> {
+    /// `obstacle` says why its headers cannot be precompiled.
+    fn new_compile(&self, job: &Job, obstacle: Option<&'static str>) -> Result<Arc<Compile>> {
         let [.., flag, _, source] = job.args() else { bail!("a compile job has no source") };
         ensure!(flag == "-x" && job.value("-o").is_some(), "a compile job is not as splitcc expects");
         // splitcc may read a source more often than the driver does.
@@ -76,7 +81,7 @@ impl Steps<'_> {
             let is_special = path.metadata().is_ok_and(|file| !file.is_file());
             ensure!(!is_stream && !is_special, "{} can be read only once", path.display());
         }
-        Ok(Arc::new(Compile::new(job.clone(), self.session.turn(0).new_folder()?)))
+        Ok(Arc::new(Compile::new(job.clone(), self.session.turn(0).new_folder()?, obstacle)))
     }
 }
 

@@ -4,6 +4,7 @@ mod code;
 mod cut;
 pub mod device;
 pub mod headers;
+pub mod image;
 mod lines;
 pub mod link;
 mod messages;

@@ -28,9 +28,7 @@ impl Lookups {
         for flag in flags::of(&compile.job) {
             match flag.effect {
                 Effect::UserFolder | Effect::SystemFolder => _ = lookups.folders.insert(flag.value.into()),
-                Effect::ForcedInclude if !compile.is_generated(flag.value.as_ref()) => {
-                    lookups.add_name(flag.value.as_ref(), "".as_ref())
-                }
+                Effect::ForcedInclude => lookups.add_name(flag.value.as_ref(), "".as_ref()),
                 Effect::Macro => lookups.add_names_in(flag.value.as_encoded_bytes(), "".as_ref()),
                 _ => {}
             }

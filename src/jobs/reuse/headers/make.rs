@@ -73,10 +73,7 @@ impl Maker<'_> {
             ("-header-include-file", self.path("headers").into()),
         ];
         added.extend(values.into_iter().flat_map(|(flag, value)| [flag.into(), value]));
-        let keep = |flag: &Flag| {
-            (counts(flag) || flag.effect == Effect::Style || flag.name() == "-x")
-                && !self.compile.is_generated(flag.value.as_ref())
-        };
+        let keep = |flag: &Flag| counts(flag) || flag.effect == Effect::Style || flag.name() == "-x";
         Ok(flags::with_source(flags::edit(&self.compile.job, keep, added), self.made_up_file))
     }
 
@@ -155,13 +152,7 @@ impl Maker<'_> {
         fs::write(self.path("hip"), "#include <splitcc stops here>\n")?;
         let added = ["-fsyntax-only", "-dump-deserialized-decls", "-w"];
         let job = flags::edit(&self.compile.job, |flag| counts(flag) || flag.name() == "-x", added);
-        let job = job_on(
-            &flags::with_source(job, self.path("hip")),
-            self.compile,
-            &self.output(),
-            0,
-            &Names::default(),
-        );
+        let job = job_on(&flags::with_source(job, self.path("hip")), &self.output(), 0, &Names::default());
         let listed = self.turn.run(&job)?;
         ensure!(listed.code == 1, "the compiler cannot read its own precompiled header");
         let text = String::from_utf8_lossy(&listed.stdout);

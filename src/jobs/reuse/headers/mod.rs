@@ -36,6 +36,7 @@ use preamble::Preamble;
 use translation::Translation;
 
 const MADE_UP_NAME: &str = ".splitcc-preamble";
+const INTEGRATION_HEADER: &str = "-include-internal-header";
 const IN_DOUBT: &str = "a message may have come from the precompiled header, so the plain job ran";
 
 /// With these, headers are found or shown in ways that splitcc does not follow, or a precompiled header
@@ -114,6 +115,9 @@ pub fn foresee(compile: &Compile) -> Result<()> {
 }
 
 fn usable_preamble(compile: &Compile) -> Result<Preamble> {
+    if let Some(obstacle) = compile.obstacle {
+        bail!(obstacle);
+    }
     let is_obstacle = |flag: &Flag| {
         let is_odd_folder =
             || flag.value.as_encoded_bytes().starts_with(b"=") || Path::new(flag.value).is_file();
@@ -222,8 +226,13 @@ impl Precompiled {
         turn: &Turn,
         show: &dyn Fn(&[u8]),
     ) -> Result<Result<Output, Doubt>> {
-        let mut job =
-            job_on(variant, compile, &os::path_to_open_file(&self.file)?, self.preamble.length, &self.names);
+        let mut job = job_on(variant, &os::path_to_open_file(&self.file)?, self.preamble.length, &self.names);
+        if let Some(name) = integration_macro(compile) {
+            return Ok(Err(Doubt {
+                reason: format!("the device pass defines {name} for the headers"),
+                is_lasting: false,
+            }));
+        }
         if self.has_errors {
             job = flags::edit(
                 &job,
@@ -239,7 +248,9 @@ impl Precompiled {
             .split_inclusive(|&byte| byte == b'\n')
             .for_each(|line| show(translation.add(line)));
         let output = turn.run_watching(job.command(), |line| {
-            translation.is_in_doubt |= self.has_errors;
+            // A SYCL source's real errors have stopped its device pass.
+            let is_error = || memchr::memmem::find(line, b"error: ").is_some();
+            translation.is_in_doubt |= self.has_errors || (!compile.is_hip() && is_error());
             show(translation.add(line));
             if translation.is_in_doubt { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })?;
@@ -317,9 +328,7 @@ pub struct Doubt {
 fn fingerprint(maker: &Maker) -> Result<Fingerprint> {
     let Maker { compile, turn, .. } = maker;
     let mut fingerprint = Fingerprint::of_tool(turn.session.tools.digest(compile.job.program(), turn)?);
-    for flag in flags::of(&compile.job)
-        .filter(|flag| make::counts(flag) && !compile.is_generated(flag.value.as_ref()))
-    {
+    for flag in flags::of(&compile.job).filter(|flag| make::counts(flag)) {
         fingerprint.add_flag(flag.words);
         if flag.effect == Effect::Unknown {
             NamedFiles::default().add(flag.value, &mut fingerprint, &turn.session.store()?.folder)?;
@@ -373,7 +382,7 @@ fn make(maker: &Maker, key: &str, show: &dyn Fn(&[u8])) -> Result<(Entry, bool)>
 }
 
 /// A job that reads a precompiled header in place of its source's first `length` bytes.
-fn job_on(job: &Job, compile: &Compile, precompiled: &Path, length: usize, names: &Names) -> Job {
+fn job_on(job: &Job, precompiled: &Path, length: usize, names: &Names) -> Job {
     // splitcc has checked more than clang would. Unchecked, clang would act on each -D and -include again.
     let mut added: Vec<OsString> =
         vec!["-fno-validate-pch".into(), "-include-pch".into(), precompiled.into()];
@@ -387,9 +396,22 @@ fn job_on(job: &Job, compile: &Compile, precompiled: &Path, length: usize, names
             );
         }
     }
-    let is_in_header = |flag: &Flag| {
-        matches!(flag.effect, Effect::Macro | Effect::ForcedInclude)
-            && !compile.is_generated(flag.value.as_ref())
-    };
-    flags::edit(job, |flag| !is_in_header(flag), added)
+    let is_in_header = |flag: &Flag| matches!(flag.effect, Effect::Macro | Effect::ForcedInclude);
+    // icpx skips its own form of the flag when there is a precompiled header, and the program then has no kernels.
+    added.extend(
+        job.value(INTEGRATION_HEADER).into_iter().flat_map(|header| ["-include".into(), header.to_owned()]),
+    );
+    flags::edit(job, |flag| !is_in_header(flag) && flag.name() != INTEGRATION_HEADER, added)
+}
+
+/// A macro that a SYCL device pass has defined for the host, which the precompiled headers have not seen.
+fn integration_macro(compile: &Compile) -> Option<String> {
+    let header = fs::read(compile.job.value(INTEGRATION_HEADER)?).ok()?;
+    text::directives(&header).find_map(|line| match text::tokens(line).collect::<Vec<_>>()[..] {
+        // The compiler defines this one too.
+        [_, b"define", name, ..] if name != b"SYCL_LANGUAGE_VERSION" => {
+            Some(String::from_utf8_lossy(name).into_owned())
+        }
+        _ => None,
+    })
 }
