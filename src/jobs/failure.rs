@@ -43,11 +43,15 @@ pub fn last_words(
     if is_link_error || session.settings.is_hipcc {
         session.children.resume();
         let sample = session.turn(0).run_command(command.with_flags_first(&[UNKNOWN_FLAG]).child()?)?;
-        // hipcc 7 prints the command that failed.
-        output.stdout.extend(replace(&sample.stdout, &format!("{UNKNOWN_FLAG} "), "").unwrap_or_default());
         if is_link_error {
             output.stderr.extend(link_error(&sample.stderr).context("the link failed")?);
         }
+        // hipcc 7 ends with the command that failed.
+        let command =
+            memmem::find(&sample.stderr, b"failed to execute:").map(|start| &sample.stderr[start..]);
+        output.stderr.extend(
+            command.and_then(|text| replace(text, &format!(" {UNKNOWN_FLAG}"), "")).unwrap_or_default(),
+        );
     }
     Ok(output)
 }

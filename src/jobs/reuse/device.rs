@@ -193,7 +193,9 @@ impl<'a> Device<'a> {
 
     fn build_and_then_keep(mut self) -> Result<Built> {
         let (compile, turn, start) = (self.compile, self.turn, SystemTime::now());
-        let whole = compile.run(turn, &self.as_first_run(&compile.job))?;
+        let whole = compile
+            .run(turn, &flags::edit(&self.as_first_run(&compile.job), |_| true, ["-sys-header-deps"]))?;
+        self.trim_depfile()?;
         if !whole.succeeded() {
             return Ok((whole, None));
         }
@@ -252,6 +254,17 @@ impl<'a> Device<'a> {
             |flag| flag.effect != Effect::Depfile,
             added.into_iter().chain([self.list_of_all_files()]),
         )
+    }
+
+    /// Takes the system's headers out of the job's depfile again, if the command did not ask for them.
+    fn trim_depfile(&self) -> Result<()> {
+        let path = self.compile.job.value(DEPFILE).filter(|_| !self.compile.job.has("-sys-header-deps"));
+        if let Some((path, mut depfile)) = path.and_then(|path| Some((path, Depfile::read(path.as_ref())?))) {
+            let (source, is_system) = (self.compile.source(), self.compile.is_system_header());
+            depfile.files.retain(|file| file == source || !is_system(file));
+            fs::write(path, depfile.text(source.strip_prefix(".").unwrap_or(source)))?;
+        }
+        Ok(())
     }
 
     fn add_bitcode(&mut self) -> Result<Positions> {
@@ -344,7 +357,9 @@ impl<'a> Device<'a> {
         ensure!(paths.all(|path| self.start.is_after_last_change_of(path)), SAVED_MEANWHILE);
 
         let (is_system, mut system_headers) = (self.compile.is_system_header(), Watched::default());
-        for path in files.iter().filter(|path| is_system(path) && messages::may_have_back_end_pragma(path)) {
+        // Any header could gain a pragma that hides a message.
+        let counts = |path: &Path| whole.stderr != front.stderr || messages::may_have_back_end_pragma(path);
+        for path in files.iter().filter(|path| is_system(path) && counts(path)) {
             system_headers.add_file(path, self.start, &self.store.folder).context(SAVED_MEANWHILE)?;
         }
         let messages = Messages::new(&whole.stderr, &self.circumstances(front), system_headers);

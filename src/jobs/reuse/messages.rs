@@ -38,7 +38,7 @@ pub struct Messages {
     pub text: Option<Vec<u8>>,
     /// A digest of the [`Circumstances`], and of each source line that the text points at.
     circumstances: String,
-    /// The system headers that have a pragma about the back end.
+    /// The system headers that have a pragma about the back end or, where there is a text, all of them.
     system_headers: Watched,
 }
 

@@ -147,14 +147,21 @@ impl Maker<'_> {
     }
 
     /// clang loads at once whatever it must emit, and that includes each device variable which the
-    /// headers' host code uses. The missing header ends the job before it loads anything else.
+    /// headers' host code uses. The pragma ends the job before it loads anything else.
     fn variables_loaded_first(&self) -> Result<Vec<String>> {
-        fs::write(self.path("hip"), "#include <splitcc stops here>\n")?;
+        fs::write(self.path("hip"), "#pragma clang __debug llvm_fatal_error\n")?;
         let added = ["-fsyntax-only", "-dump-deserialized-decls", "-w"];
         let job = flags::edit(&self.compile.job, |flag| counts(flag) || flag.name() == "-x", added);
         let job = job_on(&flags::with_source(job, self.path("hip")), &self.output(), 0, &Names::default());
-        let listed = self.turn.run(&job)?;
-        ensure!(listed.code == 1, "the compiler cannot read its own precompiled header");
+        // The pragma counts as a crash, and naming the functions on its stack would take longer than the job.
+        let mut command = job.command();
+        command.env("LLVM_DISABLE_SYMBOLIZATION", "1");
+        let listed = self.turn.run_command(command)?;
+        let has_reached_pragma = memchr::memmem::find(&listed.stderr, b"llvm_fatal_error").is_some();
+        ensure!(
+            has_reached_pragma && listed.signal.is_none(),
+            "the compiler cannot read its own precompiled header"
+        );
         let text = String::from_utf8_lossy(&listed.stdout);
         Ok(text.lines().filter_map(|line| Some(line.strip_prefix("PCH DECL: Var - ")?.to_owned())).collect())
     }

@@ -383,9 +383,8 @@ fn make(maker: &Maker, key: &str, show: &dyn Fn(&[u8])) -> Result<(Entry, bool)>
 
 /// A job that reads a precompiled header in place of its source's first `length` bytes.
 fn job_on(job: &Job, precompiled: &Path, length: usize, names: &Names) -> Job {
-    // splitcc has checked more than clang would. Unchecked, clang would act on each -D and -include again.
-    let mut added: Vec<OsString> =
-        vec!["-fno-validate-pch".into(), "-include-pch".into(), precompiled.into()];
+    // With -fno-validate-pch, clang would forget the value of __COUNTER__.
+    let mut added: Vec<OsString> = vec!["-include-pch".into(), precompiled.into()];
     added.extend((length > 0).then(|| format!("-preamble-bytes={length},1").into()));
     for flag in ["-fdebug-prefix-map=", "-fmacro-prefix-map="] {
         for (absolute, spelled) in names.headers.iter().rev().filter(|(absolute, _)| !absolute.contains('='))
