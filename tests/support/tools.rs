@@ -21,6 +21,9 @@ pub fn path(tool: &str) -> String {
         "icpx" => own("icpx/bin/icpx"),
         "icpx2024" => own("icpx-2024/bin/icpx"),
         "ccache414" => own("ccache-4.14/bin/ccache"),
+        "ocloc" => own("ocloc/bin/ocloc"),
+        "bazel" => own("bazel/bin/bazel"),
+        "thrust" => own("hip6/include/thrust"),
         "clangd" => "/usr/bin/clangd-19".to_owned(),
         "python" => own("python/bin/python"),
         _ if MORE_CLANGS.contains(&tool) => {
@@ -41,6 +44,7 @@ pub fn is_installed(tool: &str) -> bool {
         // Other releases of hipcc have the same path, but not Debian 12's clang beside it.
         "hipcc5" => vec![path(tool), "/usr/bin/hipcc.pl".to_owned(), path("clang15")],
         "hipcc7" | "hip6" => vec![format!("{}/hip6/.complete", root()), path("clang22")],
+        "ocloc" => vec![format!("{}/ocloc/.complete", root())],
         _ => vec![path(tool)],
     };
     proof.iter().all(|path| PathBuf::from(path).exists())
@@ -49,6 +53,11 @@ pub fn is_installed(tool: &str) -> bool {
 /// A driver, with the flags that let it compile header-free kernels.
 pub fn bare(driver: &str) -> String {
     format!("{}{}", path(driver), if driver.starts_with("clang") { " -nogpuinc -nogpulib" } else { "" })
+}
+
+/// The same, with just enough of HIP to define a kernel.
+pub fn tiny(driver: &str) -> String {
+    format!("{} -include {}", bare(driver), super::project("tests/kernels/tiny.h").display())
 }
 
 /// What clang 19 and 22 need to compile against the HIP 6 prefix.
