@@ -44,11 +44,13 @@ fn it_overwrites_nothing_that_is_not_its_own() {
     }
 }
 
-/// `tests/stored/1` is never edited: it is what users have.
+/// `tests/stored` is never edited: it is what users have.
 #[test]
 fn a_stored_module_of_format_1_is_its_own() {
-    let sandbox = Sandbox::new();
-    let stored = std::fs::read(project("tests/stored/1/splitcc.cmake")).unwrap();
-    sandbox.write("d/splitcc.cmake", &stored).run("splitcc setup d").quiet();
-    assert_ne!(sandbox.bytes("d/splitcc.cmake"), stored);
+    for folder in ["1", "1-9dc6f9b"] {
+        let sandbox = Sandbox::new();
+        let stored = std::fs::read(project(&format!("tests/stored/{folder}/splitcc.cmake"))).unwrap();
+        sandbox.write("d/splitcc.cmake", &stored).run("splitcc setup d").quiet();
+        assert_ne!(sandbox.bytes("d/splitcc.cmake"), stored);
+    }
 }

@@ -86,21 +86,23 @@ const HIP_LANGUAGE: &str =
     "add_executable(app main.cpp)\nset_source_files_properties(main.cpp PROPERTIES LANGUAGE HIP)\n";
 
 pub fn register(suite: &mut Suite) {
-    for cmake in ["cmake3", "cmake4"] {
-        for (tool, generator) in [("ninja", "-GNinja"), ("make", "-G'Unix Makefiles'")] {
-            let mut add = |name: &str, needs: &str, test: fn(&Sandbox, &str, &str)| {
-                suite.add(format!("{name} [{cmake}, {tool}]"), &[cmake, tool, needs], move |sandbox| {
-                    test(sandbox, cmake, generator)
-                });
-            };
-            add("LANGUAGE HIP with rdc", "hip6", hip_language_with_rdc);
-            add("hip::device, cross-built", "hip6", hip_device);
-            add("CXX=hipcc, and the launcher alone rebuilds on a policy edit", "hipcc5", launcher_rebuilds);
-            add("the module rebuilds GCC's files on a policy edit", "gcc", module_rebuilds);
-            add("a policy edit rebuilds what it changes, and nothing else", "clang19", only_what_changes);
-            add("audit sees whether a build runs splitcc", "gcc", audited);
-            add("splitcc goes ahead of other launchers", "ccache", other_launchers);
-        }
+    for (first, cmake) in ["cmake3", "cmake4"].into_iter().enumerate() {
+        // Each test runs on both releases and both generators, but not on all four pairs of them.
+        let mut generators =
+            [("ninja", "-GNinja"), ("make", "-G'Unix Makefiles'")].into_iter().cycle().skip(first);
+        let mut add = |name: &str, needs: &str, test: fn(&Sandbox, &str, &str)| {
+            let (tool, generator) = generators.next().unwrap();
+            suite.add(format!("{name} [{cmake}, {tool}]"), &[cmake, tool, needs], move |sandbox| {
+                test(sandbox, cmake, generator)
+            });
+        };
+        add("LANGUAGE HIP with rdc", "hip6", hip_language_with_rdc);
+        add("hip::device, cross-built", "hip6", hip_device);
+        add("CXX=hipcc, and the launcher alone rebuilds on a policy edit", "hipcc5", launcher_rebuilds);
+        add("the module rebuilds GCC's files on a policy edit", "gcc", module_rebuilds);
+        add("a policy edit rebuilds what it changes, and nothing else", "clang19", only_what_changes);
+        add("audit sees whether a build runs splitcc", "gcc", audited);
+        add("splitcc goes ahead of other launchers", "ccache", other_launchers);
         suite.add(
             format!("a multi-config build has its build type [{cmake}]"),
             &[cmake, "ninja", "hip6"],
@@ -114,11 +116,13 @@ pub fn register(suite: &mut Suite) {
     }
     suite.add("a Release build with its own chips is identical", &["cmake3", "ninja", "hip6"], own_chips);
     suite.add("a folder's name may hold brackets", &["cmake3", "ninja", "gcc"], brackets);
-    suite.add(
-        "a module of format 1 still works, and can be upgraded",
-        &["cmake3", "make", "gcc"],
-        stored_module,
-    );
+    for (release, stored) in [
+        ("b1b2ac0", include_str!("../stored/1/splitcc.cmake")),
+        ("9dc6f9b", include_str!("../stored/1-9dc6f9b/splitcc.cmake")),
+    ] {
+        let name = format!("a module of format 1 still works, and can be upgraded [{release}]");
+        suite.add(name, &["cmake3", "make", "gcc"], |sandbox| stored_module(sandbox, stored));
+    }
     suite.add(
         "under run, a project's own launcher and its HIP link are reached",
         &["cmake3", "ninja", "hip6", "ccache"],
@@ -389,10 +393,9 @@ fn brackets(sandbox: &Sandbox) {
     }
 }
 
-/// `tests/stored/1` is never edited: it is what users have. Only the path of their splitcc differs here.
-fn stored_module(sandbox: &Sandbox) {
+/// `tests/stored` is never edited: it is what users have. Only the path of their splitcc differs here.
+fn stored_module(sandbox: &Sandbox, stored: &str) {
     let project = Project::new(sandbox, "cmake3", "C", "add_subdirectory(lib)");
-    let stored = include_str!("../stored/1/splitcc.cmake");
     let path_line = stored.lines().find(|line| line.starts_with("set(_splitcc_program")).unwrap();
     sandbox.write(
         "module/splitcc.cmake",

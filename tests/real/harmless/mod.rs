@@ -115,8 +115,10 @@ fn check(sandbox: &Sandbox, driver: &'static str, count: usize, mut dice: Dice) 
     sandbox.write("levels.rsp", "-O2 -g \"-DTEXT=a b\"").write("windows.rsp", r"-O1 -g -DWINDOWS=a\b");
     sandbox.write("empty-word.rsp", "-O3 -DBEFORE \"\" -DAFTER");
     let judge = Judge::new(driver);
-    let (mut compared, mut faults) = (0, Vec::new());
+    let (mut compared, mut drawn, mut faults) = (0, 0, Vec::new());
     while compared < count {
+        drawn += 1;
+        assert!(drawn < 20 * (compared + 5), "{driver} alone takes only {compared} of {drawn} commands");
         let (typed, options) = (command(driver, &mut dice), dice.pick(OPTIONS));
         let is_real = dice.below(16) == 0;
         // A real compile may have written over the object.
