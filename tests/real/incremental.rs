@@ -13,6 +13,13 @@ pub fn counts(sandbox: &Sandbox) -> (u64, u64) {
     (report["hits"].as_u64().unwrap(), report["misses"].as_u64().unwrap())
 }
 
+/// The last command's steps of one kind: `reused`, or the reason why not.
+pub fn steps(sandbox: &Sandbox, kind: &str) -> Vec<String> {
+    let report = sandbox.run("splitcc why --json").ok().json();
+    let steps = report[0]["steps"].as_array().unwrap().iter().filter(|step| step["kind"] == kind);
+    steps.map(|step| step["reason"].as_str().unwrap_or("reused").to_owned()).collect()
+}
+
 /// Builds `outputs` with the driver alone and then through splitcc's own jobs, and says how they differ.
 fn difference(sandbox: &Sandbox, line: &str, outputs: &[&str]) -> Option<String> {
     let build = |start: &str| {
@@ -33,7 +40,7 @@ fn difference(sandbox: &Sandbox, line: &str, outputs: &[&str]) -> Option<String>
 }
 
 #[track_caller]
-fn assert_same(sandbox: &Sandbox, line: &str, outputs: &[&str]) {
+pub fn assert_same(sandbox: &Sandbox, line: &str, outputs: &[&str]) {
     assert_eq!(difference(sandbox, line, outputs), None);
 }
 
@@ -44,6 +51,8 @@ pub struct Program {
     kernel_constant: usize,
     instances: usize,
     lines_above: usize,
+    lines_inside: usize,
+    lines_in_header: usize,
     lines_below: usize,
     declarations: usize,
     /// A constant in the header that only gfx90a reads.
@@ -59,9 +68,11 @@ impl Program {
         let declarations: String =
             (0..self.declarations).map(|index| format!("int declared{index}(int);\n")).collect();
         let header = format!(
-            "#ifdef __gfx90a__\n#define STEP {}\n#else\n#define STEP 1\n#endif\n\
-             __attribute__((device)) inline float step(float a, float b) {{ return a * b + STEP; }}\n{declarations}",
-            self.one_targets_constant
+            "#ifdef __gfx90a__\n#define STEP {}\n#else\n#define STEP 1\n#endif\n{}\
+             __attribute__((device)) inline float step(float a, float b) {{\n\
+             \x20 if (a > b) asm volatile(\"s_nop 0\");\n  return a * b + STEP;\n}}\n{declarations}",
+            self.one_targets_constant,
+            "\n".repeat(self.lines_in_header),
         );
         let instances: String =
             (0..=self.instances).map(|index| format!("(void*)&scale<{index}>, ")).collect();
@@ -70,9 +81,10 @@ impl Program {
              struct dim3 {{ unsigned x, y, z; }};\n\
              extern \"C\" int hipLaunchKernel(const void*, dim3, dim3, void**, unsigned long, void*);\n{}\
              template <int N> __global__ void scale(float* p, int n) {{\n\
-             \x20 for (int i = 0; i < n; i++) p[i] = step(p[i], N + {}) / p[i + 1] + \"{:032x}\"[n];\n}}\n{}\
+             \x20 for (int i = 0; i < n; i++)\n{}    p[i] = step(p[i], N + {}) / p[i + 1] + \"{:032x}\"[n];\n}}\n{}\
              void* kernels[] = {{ {instances} }};\nint host(int a) {{ {} return a + {}{}; }}\n",
             "\n".repeat(self.lines_above),
+            "\n".repeat(self.lines_inside),
             self.kernel_constant,
             self.digest,
             "// A comment.\n".repeat(self.lines_below),
@@ -90,7 +102,6 @@ impl Program {
 }
 
 const FLAGS: &[&str] = &[
-    "-g",
     "-g",
     "-g -Wall",
     "-g -gdwarf-4",
@@ -114,37 +125,87 @@ const TARGETS: &[&str] = &[
     "--offload-arch=gfx1030 --offload-arch=gfx90a --offload-arch=gfx908:xnack-",
 ];
 
+fn compile_line(compiler: &str, profile: &str, flags: &str, targets: &str) -> String {
+    format!(
+        "splitcc --profile {profile} {compiler} {flags} {targets} -cuid=fixed -MD -MF k.d -c k.hip -o k.o"
+    )
+}
+
+/// Each set of flags is built cold, and after a host edit that also moves the kernel.
+fn every_set_of_flags(sandbox: &Sandbox, compiler: &str) {
+    let mut program = Program::default();
+    for flags in FLAGS {
+        for _ in 0..2 {
+            program.lines_above ^= 1;
+            program.edit_host(sandbox);
+            assert_same(
+                sandbox,
+                &compile_line(compiler, "auto", flags, "--offload-arch=gfx90a"),
+                &["k.o", "k.d"],
+            );
+        }
+    }
+    assert!(counts(sandbox).0 >= 1);
+}
+
 fn random_edits(sandbox: &Sandbox, compiler: &str, count: usize, mut dice: Dice) {
     let (mut program, mut flags, mut targets, mut profile) = (Program::default(), FLAGS[0], TWO, "auto");
-    let mut differences = Vec::new();
+    let (mut differences, mut after_moves) = (Vec::new(), Vec::new());
     // The first edit is to the host, so that even a short run has a hit.
     for round in 0..=count {
         program.is_broken = false;
-        match if round < 2 { 0 } else { dice.below(16) } {
-            0..4 => program.host_constant += 1,
-            4 => program.kernel_constant = dice.below(4),
-            5 => program.instances = dice.below(3),
-            6 => program.lines_above = dice.below(3),
-            7 => program.lines_below = dice.below(3),
-            8 => program.declarations += 1,
-            9 => program.one_targets_constant = dice.below(4),
-            10 => program.digest += 1,
-            11 => program.has_unused_variable ^= true,
-            12 => (flags, profile) = (dice.pick(FLAGS), dice.pick(&["auto", "auto", "auto", "device-debug"])),
-            13 => flags = dice.pick(FLAGS),
-            14 => targets = dice.pick(TARGETS),
+        let edit = if round < 2 { 0 } else { dice.below(20) };
+        let lines = dice.pick(&[3, 12, 12, 40, 300]);
+        match edit {
+            0..3 => program.host_constant += 1,
+            3 => program.kernel_constant = dice.below(4),
+            4 => program.instances = dice.below(3),
+            5..8 => program.lines_above = dice.below(lines),
+            8 => program.lines_inside = dice.below(lines),
+            9..11 => program.lines_in_header = dice.below(lines),
+            11 => program.lines_below = dice.below(3),
+            12 => program.declarations += 1,
+            13 => program.one_targets_constant = dice.below(4),
+            14 => program.digest += 1,
+            15 => program.has_unused_variable ^= true,
+            16 => (flags, profile) = (dice.pick(FLAGS), dice.pick(&["auto", "auto", "auto", "device-debug"])),
+            17 => (flags, profile) = (FLAGS[0], "auto"),
+            18 => targets = dice.pick(TARGETS),
             _ => program.is_broken = true,
         }
         program.write(sandbox);
-        let line = format!(
-            "splitcc --profile {profile} {compiler} {flags} {targets} -cuid=fixed -MD -MF k.d -c k.hip -o k.o"
-        );
-        differences.extend(difference(sandbox, &line, &["k.o", "k.d"]));
+        differences.extend(difference(
+            sandbox,
+            &compile_line(compiler, profile, flags, targets),
+            &["k.o", "k.d"],
+        ));
+        if (5..11).contains(&edit) {
+            after_moves.extend(steps(sandbox, "device"));
+        }
     }
     let (hits, misses) = counts(sandbox);
     println!("{compiler}: {count} edits, {hits} hits, {misses} misses, {} differences", differences.len());
+    after_moves.iter().for_each(|verdict| println!("  after lines moved: {verdict}"));
     assert!(differences.is_empty(), "{}", differences.join("\n"));
     assert!(hits >= 2);
+}
+
+/// Lines move in the source and in the header, across the numbers that the other file uses.
+fn moved_lines(sandbox: &Sandbox, compiler: &str) {
+    let line = compile_line(compiler, "auto", "-g", "--offload-arch=gfx1030");
+    for (lines_above, lines_inside, lines_in_header, wanted) in [
+        (20, 0, 0, "not been built"),
+        (21, 0, 0, "^reused"),
+        (60, 30, 0, "^reused"),
+        (60, 30, 150, "^reused"),
+        (300, 0, 0, "crossed line 255"),
+        (320, 1, 5, "^reused"),
+        (320, 1, 319, "same number as one in another file"),
+    ] {
+        Program { lines_above, lines_inside, lines_in_header, ..Program::default() }.write(sandbox);
+        assert_same(sandbox, &line, &["k.o"]);
+        assert_matches(&steps(sandbox, "device")[0], wanted);
+    }
 }
 
 pub fn register(suite: &mut Suite) {
@@ -157,17 +218,21 @@ pub fn register(suite: &mut Suite) {
         ("clang22", "-fgpu-rdc --offload-new-driver"),
     ];
     for (seed, (driver, mode)) in with_linker.clone().map(|driver| (driver, "")).chain(others).enumerate() {
+        let compiler = move || format!("{} {mode}", tools::bare(driver));
+        suite.add(
+            format!("every set of flags gives the driver's bytes {mode} [{driver}]"),
+            &[driver],
+            move |sandbox| every_set_of_flags(sandbox, &compiler()),
+        );
+        if !mode.contains("rdc") {
+            suite.add(format!("moved lines are hits {mode} [{driver}]"), &[driver], move |sandbox| {
+                moved_lines(sandbox, &compiler())
+            });
+        }
         suite.add(
             format!("random edits give the driver's bytes {mode} [{driver}]"),
             &[driver],
-            move |sandbox| {
-                random_edits(
-                    sandbox,
-                    &format!("{} {mode}", tools::bare(driver)),
-                    count,
-                    Dice(90 + seed as u64),
-                )
-            },
+            move |sandbox| random_edits(sandbox, &compiler(), count, Dice(90 + seed as u64)),
         );
     }
     let new_driver = [("clang22", "--offload-new-driver")];

@@ -21,7 +21,7 @@ pub fn register(suite: &mut Suite) {
         });
     };
     add("sixteen compiles share one store", &[], sixteen_at_once);
-    add("make's jobserver is the limit", &["make"], jobserver);
+    add("make's jobserver is the limit", &["make", "cmake3"], jobserver);
     add("a signal ends every child and leaves no file", &[], signal);
     add("a kill in mid-write leaves no entry", &[], kill_in_mid_write);
     add("a store that is damaged or unusable costs only time", &[], bad_store);
@@ -64,7 +64,7 @@ fn watched_clang(sandbox: &Sandbox, before: &str) {
         tools::bare("clang22"),
         job.display()
     );
-    sandbox.script("bin/clang++", &listing);
+    sandbox.script("bin/clang++", &listing).write("splitcc.toml", "compilers.'clang++'.driver = 'clang'");
 }
 
 fn jobserver(sandbox: &Sandbox) {
@@ -73,7 +73,7 @@ fn jobserver(sandbox: &Sandbox) {
     sandbox
         .write(
             "Makefile",
-            format!("%.o:\n\t@$(MARK)splitcc --jobs $(JOBS) clang++ -g {targets} -c k.hip -o $@\n"),
+            format!("%.o:\n\t@$(MARK)splitcc --jobs $(JOBS) clang++ $(OWN) -g {targets} -c k.hip -o $@\n"),
         )
         .write("running/.keep", "");
     let most_at_once = |make: &str| {
@@ -84,9 +84,11 @@ fn jobserver(sandbox: &Sandbox) {
     assert_eq!(most_at_once("-j3 JOBS=8 MARK=+ a.o b.o c.o d.o"), 3);
     assert_eq!(most_at_once("-j8 JOBS=2 a.o"), 2);
     assert_eq!(most_at_once("JOBS=4 a.o"), 4);
-    // With no limit from make, `auto` adds no job once every core has a compile.
-    let cores = std::thread::available_parallelism().unwrap().get() as u32;
-    assert!(most_at_once("-j JOBS=auto a.o b.o c.o d.o") < 4 + cores);
+    assert_eq!(most_at_once("JOBS=4 OWN=--offload-jobs=2 a.o"), 2);
+    // CMake holds a pipe of its own under the numbers of Make's.
+    assert_eq!(most_at_once("-j3 JOBS=8 'MARK=cmake -E env ' a.o"), 3);
+    // On two cores, only the compile that starts first can find one free.
+    assert!(most_at_once("-j JOBS=auto 'MARK=taskset -c 0,1 ' a.o b.o c.o d.o") <= 5);
 }
 
 fn signal(sandbox: &Sandbox) {
@@ -143,20 +145,21 @@ ssize_t write(int file, const void* bytes, size_t count) {
 fn bad_store(sandbox: &Sandbox) {
     let line = format!("{FAST} splitcc {}", compile("k.o"));
     let each_file = "find .cache/splitcc/device -type f";
-    for harm in [
-        String::new(),
-        format!(
-            "{each_file} -exec dd if=/dev/urandom of={{}} bs=1 seek=40 count=3 conv=notrunc status=none ';';"
-        ),
-        format!("{each_file} -exec truncate -s 5 {{}} +;"),
-        "SPLITCC_CACHE_DIR=/proc/none".to_owned(),
-        "rm -r .cache/splitcc/device/*; touch .cache/splitcc/device/drafts;".to_owned(),
-        "TMPDIR=tmp".to_owned(),
+    let damage = "-exec dd if=/dev/urandom of={} bs=1 seek=40 count=3 conv=notrunc status=none ';'";
+    // The hits so far, after each harm.
+    for (harm, hits) in [
+        (String::new(), 0),
+        (format!("{each_file} {damage};"), 0),
+        (format!("{each_file} -exec truncate -s 5 {{}} +;"), 0),
+        ("SPLITCC_CACHE_DIR=/proc/none".to_owned(), 0),
+        ("TMPDIR=tmp".to_owned(), 2),
+        ("rm -r .cache/splitcc/device/*; touch .cache/splitcc/device/drafts;".to_owned(), 2),
+        (String::new(), 2),
     ] {
         sandbox.shell(&format!("rm -f k.o; {harm} {line}")).quiet();
         assert_right(sandbox, "k.o");
+        assert_eq!(counts(sandbox).0, hits, "{harm}");
     }
-    assert_eq!(counts(sandbox).0, 0);
     let outcome = sandbox.shell(&format!("rm k.o; chmod 777 .cache/splitcc; {line}")).ok();
     assert_matches(&outcome.stderr, "^splitcc: note: .*anyone can write to the cache folder.*chmod o-w");
     assert_right(sandbox, "k.o");
@@ -169,7 +172,7 @@ fn size(sandbox: &Sandbox) {
     );
     let report = |flags: &str| sandbox.run(&format!("splitcc cache --json {flags}")).quiet().json();
     for index in 0..6 {
-        sandbox.run(&format!("splitcc {} -DINDEX={index}", compile("k.o"))).quiet();
+        sandbox.run(&format!("splitcc {} -mllvm -unroll-threshold={index}", compile("k.o"))).quiet();
         assert!((1..=20 << 10).contains(&report("")["bytes"].as_u64().unwrap()));
     }
     assert_eq!(counts(sandbox), (0, 12));
@@ -188,8 +191,8 @@ fn explain(sandbox: &Sandbox) {
         (compile("k.o -gsplit-dwarf"), "reuses no device code, because a device job has -split-dwarf-output"),
         (compile("k.o -save-temps"), "plain driver runs it, because the driver acts on -save-temps"),
         (compile("/dev/null"), "plain driver .* no ordinary file"),
-        (format!("{compiler} k.hip"), "plain driver .* compiles and links at once"),
-        (format!("{compiler} -c k.hip k.hip"), "plain driver .* more than one output"),
+        (format!("{compiler} k.hip"), "runs the driver's 7 jobs itself"),
+        (compile("k.o -ffast-math"), "reuses no device code, because .* second front end"),
         (format!("sccache {}", compile("k.o")), "plain driver .* sccache"),
         (format!("{compiler} -E k.hip"), "plain driver .* no HIP device code"),
     ] {
