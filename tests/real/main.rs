@@ -18,6 +18,7 @@ mod jobs;
 mod links;
 mod model;
 mod response;
+mod sound;
 mod split;
 mod verify;
 
@@ -68,6 +69,7 @@ fn main() {
         ("harmless", harmless::register),
         ("incremental", incremental::register),
         ("jobs", jobs::register),
+        ("sound", sound::register),
         ("model", model::register),
         ("response", response::register),
         ("verify", verify::register),
