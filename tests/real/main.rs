@@ -17,6 +17,7 @@ mod inspect;
 mod jobs;
 mod links;
 mod model;
+mod precompile;
 mod response;
 mod sound;
 mod split;
@@ -70,6 +71,7 @@ fn main() {
         ("incremental", incremental::register),
         ("jobs", jobs::register),
         ("sound", sound::register),
+        ("precompile", precompile::register),
         ("model", model::register),
         ("response", response::register),
         ("verify", verify::register),
