@@ -21,6 +21,7 @@ mod precompile;
 mod response;
 mod sound;
 mod split;
+mod sycl;
 mod verify;
 
 use libtest_mimic::{Arguments, Trial};
@@ -60,6 +61,7 @@ fn main() {
     let mut suite = Suite::default();
     type Register = fn(&mut Suite);
     let modules: &[(&str, Register)] = &[
+        ("sycl", sycl::register),
         ("examples", examples::register),
         ("cmake", cmake::register),
         ("docs", docs::register),
