@@ -1,26 +1,57 @@
 //! This machine's AMD GPUs, from the kernel's KFD topology.
 
+use std::ffi::OsStr;
 use std::path::Path;
 
 use super::Site;
 use crate::arch::{AmdTarget, Target};
 
 const TOPOLOGY: &str = "/sys/class/kfd/kfd/topology";
+/// Names a file of chips, which ROCm prefers to the hardware.
+const LIST: &str = "ROCM_TARGET_LST";
 /// The kernel's HSA_CAP_SRAM_EDCSUPPORTED, in a node's `capability`.
 const SRAM_ECC: u64 = 0x0400_0000;
 
 /// Each kind of GPU once, with the modes that it runs in, as ROCm's own tools would see it.
 pub fn find(site: Site) -> Vec<Target> {
-    let mut gpus = listed(site).unwrap_or_else(|| in_topology(site));
+    let listed = site.variables.get(LIST).and_then(|path| read_list(path.as_ref(), site));
+    let mut gpus = listed.unwrap_or_else(|| in_topology(site));
     gpus.sort();
     gpus.dedup();
     gpus
 }
 
-/// `ROCM_TARGET_LST` names a file of chips, which `rocm_agent_enumerator` prefers to the hardware.
-fn listed(site: Site) -> Option<Vec<Target>> {
-    let text = site.read_text(site.variables.get("ROCM_TARGET_LST")?)?;
-    let gpus: Vec<Target> = text.split_whitespace().filter_map(|name| Target::parse(name).ok()).collect();
+/// What hipcc will build for when it is given no target. Its enumerator prefers a `target.lst` beside itself
+/// to the hardware.
+pub fn for_hipcc(hipcc: Option<&Path>, site: Site) -> Vec<Target> {
+    let beside = hipcc
+        .into_iter()
+        .flat_map(|hipcc| [Some(site.path(hipcc)), site.machine.real_path(&site.path(hipcc))])
+        .flatten();
+    let in_rocm = |prefix: &OsStr| Path::new(prefix).join("bin/hipcc");
+    let mut hipccs = site
+        .variables
+        .get("ROCM_PATH")
+        .map(in_rocm)
+        .into_iter()
+        .chain(beside)
+        .chain([in_rocm("/opt/rocm".as_ref())]);
+    let enumerator = hipccs
+        .find_map(|hipcc| site.machine.real_path(&site.path(hipcc.with_file_name("rocm_agent_enumerator"))));
+    let own_list = enumerator
+        .filter(|_| site.variables.get(LIST).is_none())
+        .map(|path| path.with_file_name("target.lst"));
+    own_list.and_then(|path| read_list(&path, site)).unwrap_or_else(|| find(site))
+}
+
+/// As `rocm_agent_enumerator` does, this takes only a chip that starts its line, so `#` makes a comment.
+fn read_list(path: &Path, site: Site) -> Option<Vec<Target>> {
+    let chip = |line: &str| {
+        let digits = line.strip_prefix("gfx")?.chars().take_while(char::is_ascii_hexdigit).count();
+        Target::parse(&line[.."gfx".len() + digits]).ok()
+    };
+    let mut gpus = Vec::new();
+    crate::arch::extend_unique(&mut gpus, site.read_text(path)?.lines().filter_map(chip)).ok()?;
     Some(gpus).filter(|gpus| !gpus.is_empty())
 }
 

@@ -31,6 +31,7 @@ use crate::driver::{Compiler, GCC};
 use crate::machine::{Installed, Site};
 use crate::os::os_string;
 use crate::policy::{Origin, Policy};
+use crate::text::list;
 use draft::Draft;
 use targets::Decision;
 
@@ -93,6 +94,13 @@ impl Plan {
         let cache_use = if is_concerned { caches::plan(&mut draft, cx) } else { CacheUse::AsGiven };
         if let CacheUse::LeftOut(why) = &cache_use {
             notes.push(why.clone());
+        }
+
+        if !decision.left_to_driver.is_empty() {
+            notes.push(format!(
+                "no target is named, so hipcc picks its own: {}",
+                list(&decision.left_to_driver)
+            ));
         }
 
         let view = draft.view();

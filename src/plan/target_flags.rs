@@ -44,7 +44,10 @@ pub fn plan(draft: &mut Draft, rules: &ArchRules, cx: &Context) -> Result<Decisi
 /// hipcc adds the targets that it finds unless it sees one named.
 fn driver_would_add_targets(view: &Invocation, cx: &Context) -> bool {
     let driver = view.compiler.driver;
-    let finds_some = |variable| cx.site.variables.get(variable).is_some() || !gpus::find(cx.site).is_empty();
+    let finds_some = |variable| {
+        cx.site.variables.get(variable).is_some()
+            || !gpus::for_hipcc(cx.installed.program, cx.site).is_empty()
+    };
     !view.drops_targets()
         && !view.all(Role::Arch).any(|arg| driver.intercepts(arg))
         && driver.target_variable().is_some_and(finds_some)

@@ -23,6 +23,8 @@ pub struct Decision {
     pub conflict: Option<String>,
     /// Why a variable with a list of targets was passed over.
     pub unreadable_variable: Option<String>,
+    /// Nobody has asked for a target, and the driver will find these by itself.
+    pub left_to_driver: Vec<Target>,
 }
 
 struct Decider<'a> {
@@ -167,7 +169,7 @@ impl Decider<'_> {
         if !says_native && (self.offload != Offload::Hip || !self.decision.targets.is_empty()) {
             return Ok(());
         }
-        let Some(mut local) = self.local_targets() else {
+        let Some(mut local) = self.local_targets(says_native) else {
             // Under WSL the compiler can find a GPU that splitcc cannot, so the user's own `native` stays.
             let was_told = self.decision.origin.as_ref() == Some(&self.rules.targets.origin);
             if says_native
@@ -191,7 +193,7 @@ impl Decider<'_> {
     }
 
     /// The first of the environment's lists that has an AMD target, or else the machine's GPUs.
-    fn local_targets(&mut self) -> Option<Sourced<Vec<Target>>> {
+    fn local_targets(&mut self, says_native: bool) -> Option<Sourced<Vec<Target>>> {
         let site = self.cx.site;
         let chips =
             || gpus::find(site).into_iter().filter_map(|gpu| Target::parse(&gpu.amd()?.processor).ok());
@@ -216,7 +218,16 @@ impl Decider<'_> {
                 return None;
             }
         }
-        let value: Vec<Target> = chips().collect();
+        let mut value: Vec<Target> = chips().collect();
+        if self.view.compiler.driver.target_variable().is_some() && !says_native {
+            let found = gpus::for_hipcc(self.cx.installed.program, site);
+            value = found.iter().filter_map(|gpu| Target::parse(&gpu.amd()?.processor).ok()).collect();
+            // Its own answer stands, unless the policy has to take a target out of it.
+            if !value.iter().any(|chip| self.rules.exclude.value.iter().any(|entry| entry.names(chip))) {
+                self.decision.left_to_driver = value;
+                return None;
+            }
+        }
         (!value.is_empty()).then_some(Sourced { value, origin: Origin::Named("this machine's GPUs") })
     }
 

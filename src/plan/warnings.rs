@@ -92,6 +92,15 @@ fn at_o0(summary: &Summary, modern: bool) -> Option<String> {
     (summary.generates_device_code() && !chips.is_empty()).then_some(chips)
 }
 
+/// What the command builds, with the chips that the driver will find by itself.
+fn with_drivers_targets(facts: &Facts) -> Summary {
+    let mut summary = facts.after.clone();
+    let chips =
+        facts.decision.left_to_driver.iter().filter_map(|chip| Some((chip.clone(), facts.after.device?)));
+    summary.chips.extend(chips);
+    summary
+}
+
 fn raise_the_level(choice: &Choice) -> String {
     format!(
         "use the debug or device-debug profile, or set profiles.{}.device.opt to g or higher",
@@ -103,7 +112,7 @@ fn device_o0(facts: &Facts) -> Option<String> {
     Some(format!(
         "device code for {} is built at -O0, where branches meant for other chips survive, so kernels can \
          fail to compile (\"Invalid dpp_ctrl value\") or give wrong results; {}",
-        at_o0(facts.after, true)?,
+        at_o0(&with_drivers_targets(facts), true)?,
         raise_the_level(facts.choice)
     ))
 }
@@ -112,7 +121,7 @@ fn device_o0_legacy(facts: &Facts) -> Option<String> {
     Some(format!(
         "device code for {} is built at -O0, where kernels are slow, use much scratch memory, and can fail to \
          compile, or to launch without PCIe atomics; {}",
-        at_o0(facts.after, false)?,
+        at_o0(&with_drivers_targets(facts), false)?,
         raise_the_level(facts.choice)
     ))
 }
@@ -123,6 +132,7 @@ fn no_arch(facts: &Facts) -> Option<String> {
     let is_missing = after.offload == Some(Offload::Hip)
         && after.generates_device_code()
         && after.targets.is_empty()
+        && facts.decision.left_to_driver.is_empty()
         && !view.has_foreign_device()
         && !takes_them_from_objects
         && !hidden(facts).any(|(_, args)| args.iter().any(|arg| arg.role == Role::Arch));
