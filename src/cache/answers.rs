@@ -17,8 +17,12 @@ use crate::variables::Variables;
 const PATIENCE: Duration = Duration::from_secs(20);
 const MAX_BYTES: u64 = 1 << 20;
 
+/// The asker can put a digest of anything else that an answer depends on in this variable.
+pub const CIRCUMSTANCES: &str = "SPLITCC_ASKED_UNDER";
+
 /// Variables that choose the compiler behind hipcc, or behind an MPI or Cray wrapper.
-const STEERING: [&str; 11] = [
+const STEERING: [&str; 12] = [
+    CIRCUMSTANCES,
     "HIP_CLANG_PATH",
     "HIP_PATH",
     "HIP_PLATFORM",

@@ -225,7 +225,10 @@ impl CommandLine {
     /// The command with more flags, in front of its own.
     pub fn with_flags_first(&self, flags: &[&str]) -> Self {
         let mut command = self.clone();
-        command.args.splice(..0, flags.iter().map(|flag| Piece::Word(flag.into())));
+        // FindHIP's helper takes its first argument for clang's folder.
+        let start =
+            usize::from(text::file_name(&self.compiler) == "hipcc_cmake_linker_helper").min(self.args.len());
+        command.args.splice(start..start, flags.iter().map(|flag| Piece::Word(flag.into())));
         command
     }
 

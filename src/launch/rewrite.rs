@@ -38,7 +38,10 @@ impl Rewrite {
 
     pub fn new(chain: &Chain, route: &Route, cx: &Context) -> Result<Self> {
         let named = identity::by_name(chain, route, cx.policy);
-        let is_set_up = |compiler: Compiler| compiler.driver.under(cx.site.variables).is_some();
+        let is_set_up = |Compiler { driver, .. }| {
+            driver.under(cx.site.variables).is_some()
+                && !(driver.runs_a_separate_clang() && cx.installed.picks_nvcc(&[]))
+        };
         let is_compiler = match named {
             Identity::Known(compiler) if is_set_up(compiler) => true,
             Identity::SystemCompiler => true,

@@ -11,7 +11,7 @@ use anyhow::Result;
 use super::chain::Chain;
 use super::locate;
 use crate::driver::{self, Identity};
-use crate::machine::Site;
+use crate::machine::{Installed, Site};
 use crate::options::{Options, PolicyOptions};
 use crate::os::Process;
 use crate::plan::Cache;
@@ -52,8 +52,16 @@ pub fn follow_link(link: &Path, chain: &mut Chain, site: Site) -> Option<Above> 
     let bin = link.parent()?;
     let prefix = bin.parent().filter(|prefix| prefix.ends_with(BELOW_HIPCC))?;
     let caller = site.machine.callers().take(3).find_map(hipcc_command);
-    let of_caller = || candidates(&caller.as_ref()?.0, site).find_map(|hipcc| clang_folder(&hipcc, site));
+    let of_caller = || candidates(&caller.as_ref()?.hipcc, site).find_map(|hipcc| clang_folder(&hipcc, site));
     let linked = |name| site.machine.link_target(&prefix.join(name));
+    if chain.args == ["--version"]
+        && linked(CHOSEN).is_none()
+        && caller.as_ref().is_some_and(|caller| caller.would_pick_nvcc(site))
+    {
+        // hipcc is looking for a clang, and must find none here if it would find none without `run`.
+        chain.compiler = prefix.join("no-clang").into();
+        return Some(Above::default());
+    }
     let folder = linked(CHOSEN).or_else(of_caller).or_else(|| linked(USUAL))?;
 
     // Debian's hipcc asks for clang++-15, and LLVM's own folder has only clang++.
@@ -71,9 +79,12 @@ pub fn follow_link(link: &Path, chain: &mut Chain, site: Site) -> Option<Above> 
     for arg in chain.args.iter_mut().filter(|arg| arg.to_str().is_some_and(|text| text.contains(stand_in))) {
         *arg = arg.to_string_lossy().replace(stand_in, real).into();
     }
-    let levels =
-        |args: &[OsString]| args.iter().filter(|word| word.as_encoded_bytes().starts_with(b"-O")).count();
-    let added_the_level = levels(&chain.args) == 1 && caller.is_some_and(|(_, typed)| levels(&typed) == 0);
+    // hipcc adds its level once to compile and once more to link.
+    let is_level = |word: &&OsString| word.as_encoded_bytes().starts_with(b"-O");
+    let levels: Vec<&OsString> = chain.args.iter().filter(is_level).collect();
+    let added_the_level = !levels.is_empty()
+        && levels.iter().all(|&level| level == "-O3")
+        && caller.is_some_and(|caller| !caller.args.iter().any(|word| is_level(&word)));
     // A shell, hipcc and a script in front of it may all stand between.
     let cache = site
         .machine
@@ -88,8 +99,24 @@ pub fn takes_clang_from_folder(name: &str) -> bool {
     matches!(driver::identify(name), Identity::Known(found) if found.driver.runs_a_separate_clang())
 }
 
-/// A process's hipcc and the arguments to it. An interpreter or a loader may come before them.
-fn hipcc_command(process: Process) -> Option<(PathBuf, Vec<OsString>)> {
+/// The hipcc that has started splitcc.
+struct Caller {
+    hipcc: PathBuf,
+    args: Vec<OsString>,
+    /// The program that is running, and its words up to hipcc's own. It may be an interpreter or a loader.
+    start: (PathBuf, Vec<OsString>),
+}
+
+impl Caller {
+    fn would_pick_nvcc(&self, site: Site) -> bool {
+        let variables = without_links(site);
+        let start: Vec<&str> = self.start.1.iter().filter_map(|word| word.to_str()).collect();
+        Installed { program: Some(&self.start.0), site: Site { variables: &variables, ..site } }
+            .picks_nvcc(&start)
+    }
+}
+
+fn hipcc_command(process: Process) -> Option<Caller> {
     let words = process.words()?;
     let is_hipcc = |word: &OsString| {
         let is_a_path =
@@ -97,8 +124,12 @@ fn hipcc_command(process: Process) -> Option<(PathBuf, Vec<OsString>)> {
         is_a_path && takes_clang_from_folder(file_name(word))
     };
     let at = words.iter().take(4).position(is_hipcc)?;
-    let program = if at == 0 { process.program()? } else { words[at].clone().into() };
-    Some((program, words[at + 1..].to_vec()))
+    let hipcc = if at == 0 { process.program()? } else { words[at].clone().into() };
+    Some(Caller {
+        hipcc,
+        args: words[at + 1..].to_vec(),
+        start: (process.program()?, words[1..=at].to_vec()),
+    })
 }
 
 /// The programs that may be the hipcc which the user called. A script often starts the real one from
@@ -117,10 +148,14 @@ fn candidates(running: &Path, site: Site) -> impl Iterator<Item = PathBuf> {
 
 /// The folder of the clang that a hipcc runs when nothing tells it otherwise.
 pub fn clang_folder(hipcc: &Path, site: Site) -> Option<PathBuf> {
+    let variables = without_links(site);
+    Installed { program: Some(hipcc), site: Site { variables: &variables, ..site } }.folder()
+}
+
+/// The variables for asking hipcc what it does by itself.
+fn without_links(site: Site) -> Variables {
     let mut variables = site.variables.clone();
     variables.remove(CLANG_FOLDER);
     variables.set(super::marks::PLANNED, OsStr::new("1"));
-    let installed =
-        crate::machine::Installed { program: Some(hipcc), site: Site { variables: &variables, ..site } };
-    installed.folder()
+    variables
 }

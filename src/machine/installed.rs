@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::Site;
-use crate::cache::answers::Answer;
+use crate::cache::Key;
+use crate::cache::answers::{self, Answer};
 use crate::driver::{self, Compiler};
 
 /// Each answer is `None` where the compiler is not installed, as in a dry run on another machine.
@@ -39,6 +40,32 @@ impl Installed<'_> {
     /// The folder of the clang that it is or runs.
     pub fn folder(&self) -> Option<PathBuf> {
         self.ask(&["--version"])?.installed_dir().map(Path::to_owned)
+    }
+
+    /// Whether it is a hipcc that picks nvcc by itself, as it does when it finds one and no clang. `start`
+    /// are any words that it needs in front of its own, as a loader does.
+    pub fn picks_nvcc(&self, start: &[&str]) -> bool {
+        let Site { machine, variables, .. } = self.site;
+        let in_prefix =
+            |name, usual: &str, rest| Path::new(variables.get(name).unwrap_or(usual.as_ref())).join(rest);
+        let folders =
+            || variables.path().into_iter().chain([in_prefix("CUDA_PATH", "/usr/local/cuda", "bin")]);
+        if variables.get("HIP_PLATFORM").is_some()
+            || !folders().any(|folder| machine.file(&folder.join("nvcc")).is_ok())
+        {
+            return false;
+        }
+        // The answer changes when either compiler comes or goes.
+        let mut key = Key::new("splitcc platform 1");
+        for folder in folders().chain([in_prefix("ROCM_PATH", "/opt/rocm", "llvm/bin")]) {
+            key.bytes(&["nvcc", "clang++"].map(|name| u8::from(machine.file(&folder.join(name)).is_ok())))
+                .word(folder);
+        }
+        let mut variables = variables.clone();
+        variables.set(answers::CIRCUMSTANCES, key.finish());
+        let answer = Installed { site: Site { variables: &variables, ..self.site }, ..*self }
+            .ask(&[start, &["--version"]].concat());
+        answer.is_some_and(|answer| answer.text.contains("nvcc") && !answer.text.contains("clang version"))
     }
 
     /// The major version of its LLVM.
