@@ -19,7 +19,7 @@ use crate::argument::response::Quoting;
 use crate::machine::Site;
 use crate::options::Options;
 use crate::plan::apply::Piece;
-use crate::plan::{CacheUse, Plan, Warning};
+use crate::plan::{Plan, Warning};
 use crate::policy::{Policy, Severity};
 use crate::{os, text};
 
@@ -52,7 +52,7 @@ pub struct CommandLine {
     pub launchers: Vec<OsString>,
     pub compiler: OsString,
     pub args: Vec<Piece>,
-    /// Variables to set, for any splitcc further down.
+    /// Variables to set, for any splitcc or ccache further down.
     pub marks: Vec<(&'static str, OsString)>,
 }
 
@@ -77,9 +77,6 @@ impl Execution {
         // `env` cannot stand between a cache and its compiler.
         let index = before_cache(&launchers).len();
         launchers.splice(index..index, rewrite.launchers);
-        if rewrite.plan.as_ref().is_some_and(|plan| matches!(plan.cache_use, CacheUse::CcacheTurnedOff(_))) {
-            launchers.splice(..0, ["env", "CCACHE_DISABLE=1"].map(OsString::from));
-        }
 
         // Without its cache, a name that is a link to the cache must give way to the real compiler.
         let real = route.real_program.clone().filter(|_| route.cache.is_some());

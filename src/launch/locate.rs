@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::{chain, marks, script};
 use crate::machine::Site;
-use crate::plan::{Cache, ScriptedCache};
+use crate::plan::{Cache, Script};
 
 /// What a file with a compiler's name turns out to be.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,8 +28,7 @@ pub struct Route {
     pub real_name: OsString,
     /// The variable that tells a splitcc further down about a script on the way.
     pub visit: Option<(&'static str, OsString)>,
-    /// The caches that such a script may run.
-    pub scripted_caches: Vec<ScriptedCache>,
+    pub script: Option<Script>,
     /// The name led to splitcc, so `word` is the real program's path. A compiler finds its own files
     /// through its first word.
     pub led_to_splitcc: bool,
@@ -47,7 +46,7 @@ pub fn compiler(word: &OsStr, is_linked: bool, site: Site) -> Route {
     let visit = route.real_program.as_ref().and_then(|program| marks::visit(program, site));
     let script = route.real_program.as_ref().filter(|_| visit.is_some());
     Route {
-        scripted_caches: script.map(|script| script::caches(script, site)).unwrap_or_default(),
+        script: script.map(|script| script::read(script, site)),
         visit,
         real_name: real_path.and_then(|path| Some(path.file_name()?.to_owned())).unwrap_or_default(),
         ..route

@@ -120,6 +120,7 @@ impl<'a> Resolver<'a> {
             None => Rewrite::untouched(chain),
         };
         marks.extend(rewrite.plan.is_some().then(|| (marks::PLANNED, OsString::from("1"))));
+        marks.extend(rewrite.plan.as_ref().and_then(|plan| plan.cache_use.variable.clone()));
         let installed = Installed { program: route.real_program.as_deref(), site };
         let answer = reading.question().and_then(|question| installed.says(question));
         Ok(Execution::new(chain, route, policy, rewrite, marks, answer, own_site))
@@ -196,9 +197,9 @@ impl Findings {
         asking.set(marks::PLANNED, "1");
 
         let cache = chain.cache().or(route.cache);
-        let mut scripted_caches = route.scripted_caches.clone();
+        let mut scripts = Vec::from_iter(route.script.clone());
         for word in chain.launchers.iter().filter(|_| cache.is_none()) {
-            scripted_caches.extend(self.route(word.clone(), false, site).scripted_caches);
+            scripts.extend(self.route(word.clone(), false, site).script);
         }
         let above = reading.above.as_ref();
         let cx = Context {
@@ -210,7 +211,7 @@ impl Findings {
             },
             cache,
             cache_in_front: chain.cache_in_front.or(calling_cache).or(above.and_then(|above| above.cache)),
-            scripted_caches: &scripted_caches,
+            scripts: &scripts,
             is_already_planned: reading.is_already_planned,
             level_is_implied: above.is_some_and(|above| above.added_the_level),
         };

@@ -1,14 +1,15 @@
 //! Keeps ccache and sccache from losing the split, or serving a stale object.
 
 use std::ffi::{OsStr, OsString};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::Context;
 use super::draft::Draft;
-use crate::argument::{Arg, CCACHE_SKIP, Carrier, Role, Word};
+use crate::argument::{Arg, CCACHE_SKIP, Carrier, Reach, Role, Switch, Word};
 use crate::cache::Key;
-use crate::machine::Installed;
 use crate::os::os_string;
+use crate::policy::relative;
+use crate::settings::DebugInfo;
 use crate::text::file_name;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,22 +34,23 @@ impl Cache {
     }
 }
 
-/// A cache that a wrapper script names.
+/// A script between splitcc and the compiler. It may run any cache.
 #[derive(Clone)]
-pub struct ScriptedCache {
-    pub script: PathBuf,
-    pub cache: Cache,
-    pub program: PathBuf,
+pub struct Script {
+    pub path: PathBuf,
+    /// Its text names ccache or sccache.
+    pub names_a_cache: bool,
+    pub names_sccache: bool,
 }
 
 /// What becomes of a command's cache. Each text says how the cache would spoil the command.
-pub enum CacheUse {
-    AsGiven,
-    LeftOut(String),
-    /// It is inside a script, where only its own variable can stop it.
-    CcacheTurnedOff(String),
+#[derive(Default)]
+pub struct CacheUse {
+    pub left_out: Option<String>,
     /// It is inside a script, and nothing can stop it.
-    AtRisk(String),
+    pub at_risk: Option<String>,
+    /// A setting for any ccache that a script runs.
+    pub variable: Option<(&'static str, OsString)>,
 }
 
 /// Guarding a flag takes it out of its response file, where hipcc would not have seen it. So the command's
@@ -62,46 +64,49 @@ pub fn prepare(draft: &mut Draft, cx: &Context) {
 }
 
 pub fn plan(draft: &mut Draft, cx: &Context) -> CacheUse {
-    if cx.cache.is_none() && cx.scripted_caches.is_empty() {
-        return CacheUse::AsGiven;
+    if cx.cache.is_some() || cx.scripts.iter().any(|script| script.names_a_cache) {
+        show_flag_variables(draft, cx);
     }
-    show_flag_variables(draft, cx);
     // A splitcc further up may have added such flags.
     let has_ours = draft.added().any(is_scoped) || (cx.is_already_planned && draft.args().any(is_scoped));
-    match cx.cache {
-        _ if !has_ours => CacheUse::AsGiven,
+    if cx.cache.is_some() && draft.is_edited() {
+        show_rdc_output(draft, cx);
+    }
+    let left_out = match cx.cache {
+        _ if !has_ours => None,
         Some(Cache::Ccache) => {
             guard_from_ccache(draft);
-            CacheUse::AsGiven
+            show_hidden_flags(draft)
+                .map(|flag| format!("ccache is left out, since it cannot see {flag} for one side"))
         }
-        Some(Cache::Sccache) => guard_from_sccache(draft).map_or(CacheUse::AsGiven, |harm| {
-            CacheUse::LeftOut(format!("sccache is left out, since it {harm}"))
-        }),
-        None => guard_from_scripts(draft, cx),
-    }
+        Some(Cache::Sccache) => {
+            guard_from_sccache(draft).map(|harm| format!("sccache is left out, since it {harm}"))
+        }
+        None => return guard_from_scripts(draft, cx),
+    };
+    CacheUse { left_out, ..CacheUse::default() }
 }
 
-/// A script may not run the cache that it names, so the command can have no word that only a cache takes.
+/// Nothing tells whether a script runs a cache, so the command can have no word that only a cache takes.
+/// But ccache reads its settings from variables too. Told to ignore `-Xarch_host`, it leaves that word in
+/// place, and reads a level or a debug flag after it as usual. It might move any other flag away.
 fn guard_from_scripts(draft: &mut Draft, cx: &Context) -> CacheUse {
-    let named = |cache| cx.scripted_caches.iter().filter(move |scripted| scripted.cache == cache);
-    let sccache_harm = named(Cache::Sccache).next().and_then(|scripted| {
-        Some(format!("{} may run sccache, which {}", scripted.script.display(), guard_from_sccache(draft)?))
+    const IGNORED: &str = "CCACHE_IGNOREOPTIONS";
+    let sccache = cx.scripts.iter().find(|script| script.names_sccache);
+    let at_risk = sccache.and_then(|script| {
+        Some(format!("{} may run sccache, which {}", script.path.display(), guard_from_sccache(draft)?))
     });
-    match named(Cache::Ccache).find(|scripted| drops_scoped_flags(&scripted.program, cx)) {
-        Some(scripted) => CacheUse::CcacheTurnedOff(format!(
-            "{} may run a version of ccache that drops the host's flags, so ccache is off for this command",
-            scripted.script.display()
-        )),
-        None => sccache_harm.map_or(CacheUse::AsGiven, CacheUse::AtRisk),
-    }
-}
-
-fn drops_scoped_flags(ccache: &Path, cx: &Context) -> bool {
-    let text = Installed { program: Some(ccache), ..cx.installed }.says("--version").unwrap_or_default();
-    let version = text.strip_prefix("ccache version ").and_then(|rest| rest.split_whitespace().next());
-    let numbers: Vec<u32> =
-        version.unwrap_or_default().split('.').map_while(|part| part.parse().ok()).collect();
-    (vec![4, 9, 1]..=vec![4, 12, 0]).contains(&numbers)
+    let stays_in_place = |arg: &Arg| matches!(arg.role, Role::Level(_) | Role::Debug(_));
+    let variable = (!cx.scripts.is_empty()).then(|| {
+        match draft.args().filter(|arg| is_scoped(arg)).all(stays_in_place) {
+            true => (
+                IGNORED,
+                format!("{} -Xarch_*", cx.site.variables.text(IGNORED).unwrap_or_default()).trim().into(),
+            ),
+            false => ("CCACHE_DISABLE", "1".into()),
+        }
+    });
+    CacheUse { left_out: None, at_risk, variable }
 }
 
 fn is_scoped(arg: &Arg) -> bool {
@@ -115,9 +120,60 @@ fn is_scoped(arg: &Arg) -> bool {
 fn guard_from_ccache(draft: &mut Draft) {
     // The guards stay out of response files: when ccache gives up, it takes them out of the command line only.
     draft.replace("some versions of ccache would drop it", |arg| {
-        let guarded = arg.texts().flat_map(|text| [Word::new(CCACHE_SKIP), Word::new(text)]);
-        (is_scoped(arg) && !arg.is_guarded()).then(|| guarded.collect())
+        (is_scoped(arg) && !arg.is_guarded()).then(|| guarded(arg))
     });
+}
+
+fn guarded(arg: &Arg) -> Vec<Word> {
+    arg.texts().flat_map(|text| [Word::new(CCACHE_SKIP), Word::new(text)]).collect()
+}
+
+/// ccache does not read what it skips. Where it must know of debug info, so as not to serve another
+/// checkout's paths, it is shown a `-g` that the compiler at once takes back. Any other flag that it would
+/// act on is returned.
+///
+/// Before: `--ccache-skip -Xarch_host --ccache-skip -g`. After: `-g --ccache-skip -g0`, and then the same.
+fn show_hidden_flags(draft: &mut Draft) -> Option<String> {
+    /// With these, ccache stores or reads another file, or does not cache at all.
+    const ACTED_ON: &str = "-fprofile -fauto-profile -fcs-profile -fbranch-probabilities -ftest-coverage -fcoverage \
+        -fstack-usage -fcallgraph-info -fsanitize-ignorelist -fsanitize-blacklist -fsanitize-system -fplugin \
+        -fpass-plugin -fmodule -ftime- -frecord- -fsyntax-only -fpch -fdump -fsave-optimization -foptimization-record \
+        -fthinlto-index -fxray-a -fxray-n -gsplit-dwarf -grecord -Wp,-M -Wa,";
+    const HARMLESS: &str = "-f -m -g -O --optimize -W -D -U -I -isystem -std --include-directory --define-macro --undefine-macro";
+    let starts =
+        |arg: &Arg, list: &str| list.split_whitespace().any(|start| arg.flag().starts_with(start.as_bytes()));
+    let is_missed =
+        |arg: &&Arg| !starts(arg, HARMLESS) || starts(arg, ACTED_ON) || arg.flag().ends_with(b"=native");
+    if let Some(arg) = draft.args().filter(|arg| is_scoped(arg)).find(is_missed) {
+        return Some(arg.flag().escape_ascii().to_string());
+    }
+
+    let info = |arg: &Arg| if let Role::Debug(flag) = arg.role { flag.info } else { None };
+    let is_on = |info: DebugInfo| info != DebugInfo::None;
+    let sees_debug_info =
+        draft.args().filter(|arg| !arg.is_guarded()).filter_map(info).next_back().is_some_and(is_on);
+    if !sees_debug_info && draft.args().filter(|arg| is_scoped(arg)).filter_map(info).any(is_on) {
+        const WHY: &str = "lets ccache see that one side has debug info";
+        draft.replace(WHY, |arg| (info(arg).is_some() && !arg.is_guarded()).then(|| guarded(arg)));
+        draft.insert(WHY, ["-g", CCACHE_SKIP, "-g0"], |arg| info(arg).is_some());
+    }
+    None
+}
+
+/// A cache ignores `-o`, so it would serve one object, with one unit id, for two outputs. Under rdc those
+/// cannot be linked together.
+///
+/// Before: `-fgpu-rdc -c k.hip -o a.o`. After: the same, and `-frandom-seed=splitcc-5be1...`.
+fn show_rdc_output(draft: &mut Draft, cx: &Context) {
+    let view = draft.view();
+    let is_rdc_compile = view.is_on(Switch::Rdc) && view.job == Reach::Compile && !cx.is_already_planned;
+    if let Some(output) = view.last(Role::Output).filter(|_| is_rdc_compile) {
+        let path = relative(&cx.site.path(os_string(output.value().to_vec())), cx.site.folder);
+        let flag = format!("-frandom-seed=splitcc-{}", Key::new("splitcc output").word(path).finish());
+        if !draft.args().any(|arg| arg.flag() == flag.as_bytes()) {
+            draft.insert("keeps the cache from giving two rdc objects one id", [flag], |_| true);
+        }
+    }
 }
 
 /// sccache sorts the flags that it knows, which leaves `-Xarch_host` to swallow another. It leaves the

@@ -20,7 +20,7 @@ mod warnings;
 
 use anyhow::Result;
 
-pub use caches::{Cache, CacheUse, ScriptedCache};
+pub use caches::{Cache, CacheUse, Script};
 pub use draft::{Action, Item};
 pub use profile::Choice;
 pub use summary::{Outline, Summary};
@@ -44,8 +44,8 @@ pub struct Context<'a> {
     pub cache: Option<Cache>,
     /// The cache that started splitcc.
     pub cache_in_front: Option<Cache>,
-    /// The caches that a script between splitcc and the compiler may run.
-    pub scripted_caches: &'a [ScriptedCache],
+    /// The scripts between splitcc and the compiler.
+    pub scripts: &'a [Script],
     /// A splitcc further up has planned this command, so only a cache below needs any care.
     pub is_already_planned: bool,
     /// The command's level was added by the hipcc that started splitcc, and not asked for.
@@ -91,11 +91,8 @@ impl Plan {
                 notes.extend(depfile::plan(&mut draft, cx));
             }
         }
-        let cache_use = if is_concerned { caches::plan(&mut draft, cx) } else { CacheUse::AsGiven };
-        if let CacheUse::LeftOut(why) = &cache_use {
-            notes.push(why.clone());
-        }
-
+        let cache_use = if is_concerned { caches::plan(&mut draft, cx) } else { CacheUse::default() };
+        notes.extend(cache_use.left_out.clone());
         if !decision.left_to_driver.is_empty() {
             notes.push(format!(
                 "no target is named, so hipcc picks its own: {}",
@@ -134,7 +131,7 @@ impl Plan {
     }
 
     pub fn skips_cache(&self) -> bool {
-        matches!(self.cache_use, CacheUse::LeftOut(_))
+        self.cache_use.left_out.is_some()
     }
 
     pub fn is_edited(&self) -> bool {

@@ -195,7 +195,7 @@ fn hidden_flags(facts: &Facts) -> Option<String> {
 }
 
 fn cache_order(facts: &Facts) -> Option<String> {
-    if let CacheUse::CcacheTurnedOff(harm) | CacheUse::AtRisk(harm) = facts.cache_use {
+    if let Some(harm) = &facts.cache_use.at_risk {
         return Some(format!(
             "{harm}; name the cache in place of the script, as in `splitcc CACHE COMPILER`"
         ));
