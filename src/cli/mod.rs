@@ -42,6 +42,15 @@ fn dispatch(argv: Vec<OsString>) -> Result<u8> {
         return compile::run(Request { is_linked: true, ..Request::here(Options::default(), argv) }, &[]);
     }
     let words = argv.get(1..).unwrap_or_default();
+    if let [flag, linked @ ..] = words
+        && flag == run::LINKED
+        && !linked.is_empty()
+    {
+        return compile::run(
+            Request { is_linked: true, ..Request::here(Options::default(), linked.to_vec()) },
+            &[],
+        );
+    }
     let (options, rest) = Options::read(words)?;
     match rest.first().and_then(|word| word.to_str()).filter(|word| Command::is_named_by(word)) {
         // Options may stand on either side of a command's name.

@@ -30,7 +30,7 @@ pub use marks::PLANNED;
 pub use method::{JobSettings, Method, ON_MISS, is_drivers_own};
 pub use unit_flags::UnitFlags;
 
-use crate::machine::{Installed, Machine, Site};
+use crate::machine::{Installed, Machine, Site, ThisMachine};
 use crate::options::{Options, PolicyOptions};
 use crate::os;
 use crate::plan::{self, Cache, Context};
@@ -59,7 +59,9 @@ pub struct Request {
 impl Request {
     /// A command in this process's folder, with its variables.
     pub fn here(options: Options, words: Vec<OsString>) -> Self {
-        let (folder, variables) = (os::working_folder(), Variables::of_this_process());
+        let (folder, mut variables) = (os::working_folder(), Variables::of_this_process());
+        let site = Site { machine: &ThisMachine, folder: &folder, variables: &variables.clone() };
+        whole_build::restore_variables(&words, &mut variables, site);
         Self { options, words, folder, variables, ..Self::default() }
     }
 }

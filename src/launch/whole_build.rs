@@ -13,8 +13,9 @@ use super::locate;
 use crate::driver::{self, Identity};
 use crate::machine::{Installed, Site};
 use crate::options::{Options, PolicyOptions};
-use crate::os::Process;
+use crate::os::{Process, os_str};
 use crate::plan::Cache;
+use crate::policy::RUN_FOLDER;
 use crate::text::file_name;
 use crate::variables::Variables;
 
@@ -23,6 +24,13 @@ pub const OPTIONS: &str = "SPLITCC_RUN_OPTIONS";
 /// A file that gets a line for each compile, and for the time that it saved.
 pub const TALLY: &str = "SPLITCC_RUN_TALLY";
 pub const CLANG_FOLDER: &str = "HIP_CLANG_PATH";
+
+/// The folder of links that goes first on PATH.
+pub const ON_PATH: &str = "on-path";
+/// Beside it: the variables of the `run` that made the links, as `NAME=value` with a NUL after each.
+pub const VARIABLES_FILE: &str = "variables";
+/// Beside it too: a link to the tally of the latest `run` that used the links.
+pub const LATEST_TALLY: &str = "tally";
 
 /// The folder that stands in for an LLVM prefix. Its `bin` holds the links.
 pub const BELOW_HIPCC: &str = "below-hipcc";
@@ -34,6 +42,34 @@ pub const USUAL: &str = "usual-clang";
 pub fn options(variables: &Variables) -> Result<PolicyOptions> {
     let lines = variables.get(OPTIONS).unwrap_or_default().as_encoded_bytes().split(|&byte| byte == b'\n');
     Ok(Options::read(&lines.map(|line| crate::os::os_string(line.to_vec())).collect::<Vec<_>>())?.0.policy)
+}
+
+/// Whether a file is one that `run` puts on PATH in a compiler's place.
+pub fn is_on_path_entry(path: &Path, site: Site) -> bool {
+    let links = path.parent().filter(|folder| folder.ends_with(ON_PATH)).and_then(Path::parent);
+    links.is_some_and(|links| site.machine.entry(&site.path(links.join(VARIABLES_FILE))).is_some())
+}
+
+/// A build may record the path of one of `run`'s links and call it later, or clear its variables as Bazel
+/// does. The link then stands for the `run` that made it.
+pub fn restore_variables(words: &[OsString], variables: &mut Variables, site: Site) {
+    let is_links_folder = |folder: &&Path| folder.ends_with(ON_PATH) || folder.ends_with(BELOW_HIPCC);
+    // A launcher or two may stand in front of it.
+    let links = words
+        .iter()
+        .take(4)
+        .find_map(|word| Path::new(word).ancestors().skip(1).take(2).find(is_links_folder)?.parent());
+    let Some(links) = links.filter(|_| variables.get(RUN_FOLDER).is_none()).map(|links| site.path(links))
+    else {
+        return;
+    };
+    let text = site.machine.read(&links.join(VARIABLES_FILE), 1 << 20).unwrap_or_default();
+    for entry in text.split(|&byte| byte == 0) {
+        if let Some(equals) = memchr::memchr(b'=', entry) {
+            variables.set(os_str(&entry[..equals]), os_str(&entry[equals + 1..]));
+        }
+    }
+    variables.set(TALLY, links.join(LATEST_TALLY));
 }
 
 /// What is known of the hipcc that started splitcc.

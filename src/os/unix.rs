@@ -146,6 +146,11 @@ pub fn make_private_folders(path: &Path) -> io::Result<()> {
     fs::DirBuilder::new().recursive(true).mode(0o775).create(path)
 }
 
+/// Writes a new file that can be run.
+pub fn write_program(path: &Path, contents: &[u8]) -> io::Result<()> {
+    File::options().write(true).create_new(true).mode(0o775).open(path)?.write_all(contents)
+}
+
 pub fn user() -> u32 {
     // SAFETY: it takes nothing and cannot fail.
     unsafe { libc::geteuid() }

@@ -15,7 +15,9 @@ use crate::policy::relative;
 pub fn plan(draft: &mut Draft, cx: &Context) -> Option<String> {
     // GCC has no such flag, and sccache will not cache a command that has it.
     let can_list = draft.compiler.driver.takes_clang_options() && cx.cache != Some(Cache::Sccache);
-    if cx.policy.file.is_none() || !can_list || cx.policy.build.watches_policy {
+    // Bazel runs each action with this PWD, and refuses a dependency that the rule has not declared.
+    let is_bazels = cx.site.variables.get("PWD").is_some_and(|folder| folder == "/proc/self/cwd");
+    if cx.policy.file.is_none() || !can_list || is_bazels || cx.policy.build.watches_policy {
         return None;
     }
     let view = draft.view();

@@ -9,9 +9,8 @@ use std::path::Path;
 
 use anyhow::Result;
 
-use super::links::ON_PATH;
 use crate::commands::{self, setup};
-use crate::launch::whole_build::{BELOW_HIPCC, CHOSEN, CLANG_FOLDER};
+use crate::launch::whole_build::{BELOW_HIPCC, CHOSEN, CLANG_FOLDER, ON_PATH};
 use crate::launch::{self, CannotStart, locate};
 use crate::os;
 use crate::text::file_name;
@@ -49,19 +48,9 @@ pub fn is_link(own_name: &OsStr) -> bool {
 
 /// Runs the real CMake. Returns only if that fails.
 pub fn exec(args: &[OsString]) -> Result<u8> {
-    const OTHER_MODES: [&str; 11] = [
-        "--build",
-        "--install",
-        "--open",
-        "--workflow",
-        "--find-package",
-        "--version",
-        "-version",
-        "--help",
-        "--list-presets",
-        "-E",
-        "-P",
-    ];
+    const OTHER_MODES: [&str; 6] =
+        ["--build", "--install", "--open", "--workflow", "--find-package", "--list-presets"];
+    const STARTS_OF_OTHERS: [&str; 5] = ["--version", "-version", "--help", "-E", "-P"];
     let (program, links, path) = commands::here(|site| {
         let (links, rest): (Vec<_>, Vec<_>) =
             site.variables.path().into_iter().partition(|folder| folder.ends_with(ON_PATH));
@@ -73,8 +62,11 @@ pub fn exec(args: &[OsString]) -> Result<u8> {
         )
     });
     let program = program.ok_or_else(|| CannotStart::OnlySplitcc("cmake".into()))?;
-    let is_other_mode =
-        |word: &OsString| OTHER_MODES.iter().any(|mode| word.as_encoded_bytes().starts_with(mode.as_bytes()));
+    let is_other_mode = |word: &OsString| {
+        let name = word.as_encoded_bytes().split(|&byte| byte == b'=').next().unwrap_or_default();
+        OTHER_MODES.iter().any(|mode| name == mode.as_bytes())
+            || STARTS_OF_OTHERS.iter().any(|start| name.starts_with(start.as_bytes()))
+    };
     let (mut words, mut variables) = (vec![program.clone().into_os_string()], Vec::new());
     if let Some(links) = links.filter(|_| !args.is_empty() && !args.iter().any(is_other_mode)) {
         words.extend(["-C".into(), links.join(LOADER).into()]);

@@ -1,9 +1,10 @@
 //! The folder of links through which a build reaches splitcc.
 //!
 //! A build folder may record the path of one of these links, so they are kept, and not with the cache. The
-//! folder is named by a digest of its contents: it is made once, and never changed.
+//! folder is named by a digest of its contents: it is made once, and its links never change.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsStr;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -14,13 +15,16 @@ use crate::cache::{self, Key};
 use crate::commands::setup;
 use crate::driver::{self, Identity};
 use crate::launch::locate;
-use crate::launch::whole_build::{self, BELOW_HIPCC, CHOSEN, CLANG_FOLDER, USUAL};
+use crate::launch::whole_build::{
+    self, BELOW_HIPCC, CHOSEN, CLANG_FOLDER, LATEST_TALLY, ON_PATH, USUAL, VARIABLES_FILE,
+};
 use crate::machine::Site;
 use crate::os;
 use crate::policy::Policy;
 use crate::text::file_name;
 
-pub const ON_PATH: &str = "on-path";
+/// The first argument that splitcc gets from a stand-in that is no link. The second is the stand-in's path.
+pub const LINKED: &str = "--linked";
 
 pub struct Links(PathBuf);
 
@@ -28,7 +32,14 @@ pub struct Links(PathBuf);
 type Layout = BTreeMap<PathBuf, PathBuf>;
 
 impl Links {
-    pub fn make(policy: &Policy, site: Site) -> Result<Self> {
+    /// `variables` are what a link must know when it is called without this `run`'s. Where the build tool
+    /// `follows_links` to their end, each compiler's stand-in is a file that names splitcc as its interpreter.
+    pub fn make(
+        policy: &Policy,
+        variables: &[(&str, &OsStr)],
+        follows_links: bool,
+        site: Site,
+    ) -> Result<Self> {
         let program = setup::this_program()?;
         let mut layout = Layout::from([("splitcc".into(), program.clone())]);
         // PyTorch finds ROCm from the real path of the hipcc on PATH, so hipcc is reached from below.
@@ -36,6 +47,7 @@ impl Links {
         names.retain(|name| {
             !whole_build::takes_clang_from_folder(name) || policy.compiler_path(name.as_ref()).is_some()
         });
+        let stand_ins = if follows_links { std::mem::take(&mut names) } else { BTreeSet::new() };
         names.extend(locate::program("cmake".as_ref(), site).map(|_| "cmake".to_owned()));
         layout.extend(names.iter().map(|name| (Path::new(ON_PATH).join(name), program.clone())));
         layout.extend(
@@ -44,9 +56,13 @@ impl Links {
                 .map(|(link, target)| (Path::new(BELOW_HIPCC).join(link), target)),
         );
 
-        let files = cmake::files(&program);
+        let entries = variables
+            .iter()
+            .map(|(name, value)| [name.as_bytes(), b"=", value.as_encoded_bytes(), b"\0"].concat());
+        let files = [&cmake::files(&program)[..], &[(VARIABLES_FILE, entries.flatten().collect())]].concat();
         let mut key = Key::new("splitcc links 1");
         key.words(layout.iter().flat_map(|(link, target)| [link, target]));
+        key.words(&stand_ins);
         files.iter().for_each(|(_, text)| _ = key.bytes(text));
         let name = &key.finish()[..16];
 
@@ -65,11 +81,18 @@ impl Links {
             .filter(is_plain);
         let mut made = Err(anyhow::anyhow!("there is no folder for them"));
         for place in places {
-            made = made
-                .or_else(|_| cache::open_at(place).and_then(|place| write(&place, name, &layout, &files)));
+            made = made.or_else(|_| {
+                cache::open_at(place).and_then(|place| write(&place, name, &layout, &files, &stand_ins))
+            });
         }
         made.map(Self)
             .context("cannot make the links for `run`; set XDG_DATA_HOME to a folder that you can write to")
+    }
+
+    /// Lets a link that is called without this `run`'s variables count its compile all the same.
+    pub fn lead_to_tally(&self, tally: &Path) {
+        let link = self.0.join(LATEST_TALLY);
+        let _ = os::remove_if_there(&link).and_then(|()| os::symlink(tally, &link));
     }
 
     pub fn on_path(&self) -> PathBuf {
@@ -132,7 +155,13 @@ fn below_hipcc(program: &Path, site: Site) -> Layout {
     layout
 }
 
-fn write(place: &Path, name: &str, layout: &Layout, files: &[(&str, Vec<u8>)]) -> Result<PathBuf> {
+fn write(
+    place: &Path,
+    name: &str,
+    layout: &Layout,
+    files: &[(&str, Vec<u8>)],
+    stand_ins: &BTreeSet<String>,
+) -> Result<PathBuf> {
     let folder = place.join(name);
     if !folder.exists() {
         let draft = tempfile::tempdir_in(place)?;
@@ -141,6 +170,11 @@ fn write(place: &Path, name: &str, layout: &Layout, files: &[(&str, Vec<u8>)]) -
             os::symlink(target, link)?;
         }
         files.iter().try_for_each(|(name, text)| fs::write(draft.path().join(name), text))?;
+        os::make_private_folders(&draft.path().join(ON_PATH))?;
+        for name in stand_ins {
+            let line = format!("#!{} {LINKED}\n", folder.join("splitcc").display());
+            os::write_program(&draft.path().join(ON_PATH).join(name), line.as_bytes())?;
+        }
         // Another `run` may have won the race, with the same contents.
         fs::rename(draft.path(), &folder)
             .or_else(|error| if folder.exists() { Ok(()) } else { Err(error) })?;

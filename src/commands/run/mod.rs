@@ -16,8 +16,9 @@ use crate::machine::Site;
 use crate::options::PolicyOptions;
 use crate::os::{self, Signal};
 use crate::policy::RUN_FOLDER;
-use crate::text::count;
+use crate::text::{count, file_name};
 use crate::variables::Variables;
+pub use links::LINKED;
 use links::Links;
 
 /// The line in the tally for one compile. Any other line is a number of seconds saved.
@@ -30,7 +31,7 @@ pub fn run(options: PolicyOptions, words: &[OsString]) -> Result<u8> {
     let tally =
         tempfile::Builder::new().prefix("splitcc-run-").tempfile().context("cannot make a temporary file")?;
     let (mut command, found) = super::here(|site| -> Result<_> {
-        let variables = build_variables(options, site)?;
+        let variables = build_variables(options, program, &site.path(tally.path()), site)?;
         let found = locate::program(program, Site { variables: &variables, ..site });
         let found = found.ok_or_else(|| CannotStart::NotOnPath(program.clone()))?;
         let mut command = Command::new(&found);
@@ -45,6 +46,8 @@ pub fn run(options: PolicyOptions, words: &[OsString]) -> Result<u8> {
         os::run_passing_signals(&mut command).map_err(|cause| CannotStart::refused(&found, &cause))?;
 
     let lines = std::fs::read_to_string(tally.path())?;
+    // Under another `run`, these compiles are that one's too.
+    add_to_tally(&lines, &Variables::of_this_process());
     let saved: f64 = lines.lines().filter_map(|line| line.parse::<f64>().ok()).sum();
     let savings = if saved > 0.0 { format!(", and reuse saved {saved:.1} s") } else { String::new() };
     match lines.lines().filter(|&line| line == COMPILE).count() {
@@ -78,7 +81,7 @@ fn add_to_tally(lines: &str, variables: &Variables) {
     let _ = variables.get(whole_build::TALLY).map(|path| os::append(path.as_ref(), lines.as_bytes()));
 }
 
-fn build_variables(given: PolicyOptions, site: Site) -> Result<Variables> {
+fn build_variables(given: PolicyOptions, program: &OsStr, tally: &Path, site: Site) -> Result<Variables> {
     let mut variables = site.variables.clone();
     let mut options = whole_build::options(&variables)?;
     options.merge(given);
@@ -103,12 +106,25 @@ fn build_variables(given: PolicyOptions, site: Site) -> Result<Variables> {
     variables.set(whole_build::OPTIONS, words.join(OsStr::new("\n")));
     variables.set(RUN_FOLDER, site.folder);
 
-    let links = Links::make(&policy, site)?;
+    let names = [whole_build::OPTIONS].into_iter().chain(policy.file.is_some().then_some(RUN_FOLDER));
+    let kept: Vec<(&str, &OsStr)> = names.filter_map(|name| Some((name, variables.get(name)?))).collect();
+    let links = Links::make(&policy, &kept, is_bazel(program, site), site)?;
+    links.lead_to_tally(tally);
     variables.set("PATH", std::env::join_paths([links.on_path()].into_iter().chain(site.variables.path()))?);
     variables.set(whole_build::CLANG_FOLDER, links.below_hipcc());
     cmake::set_launchers(&mut variables, &links.program(), &words);
     help_tools_past_links(&mut variables, site);
     Ok(variables)
+}
+
+/// Bazel records the real path of its compiler, and the real path of a link is splitcc's own.
+fn is_bazel(program: &OsStr, site: Site) -> bool {
+    let is_workspace = |folder: &Path| {
+        ["MODULE.bazel", "WORKSPACE", "WORKSPACE.bazel"]
+            .iter()
+            .any(|name| site.machine.file(&folder.join(name)).is_ok_and(|file| file.is_regular))
+    };
+    file_name(program).starts_with("bazel") || site.folder.ancestors().any(is_workspace)
 }
 
 /// Some tools find an installation from the real path of its compiler, which a link hides.
