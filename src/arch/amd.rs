@@ -145,6 +145,11 @@ pub fn generation(processor: &str) -> Option<u8> {
     major.parse().ok().filter(|&major| major >= 6)
 }
 
+/// How many lanes a wavefront has, unless a flag asks for more.
+pub fn wavefront_size(processor: &str) -> Option<u8> {
+    generation(processor).map(|major| if major < 10 { 64 } else { 32 })
+}
+
 pub fn is_processor(name: &str) -> bool {
     name == PORTABLE || generation(name).is_some()
 }

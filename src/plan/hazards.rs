@@ -1,7 +1,7 @@
-//! Flags that suit host code and are known to break device code. `explain` names each with its fix.
+//! Flags and targets that are known to break device code. `explain` names each with its fix.
 
 use super::Plan;
-use crate::arch::{Target, amd::XNACK};
+use crate::arch::{Target, amd, amd::XNACK};
 use crate::argument::{AppliesTo, Arg};
 use crate::text::list;
 
@@ -10,7 +10,27 @@ pub fn find(plan: &Plan) -> Vec<String> {
     let mut notes: Vec<String> =
         plan.args().filter(reaches_device).filter_map(|arg| hazard(arg, plan)).collect();
     notes.dedup();
+    notes.extend(other_wavefront(plan));
     notes
+}
+
+/// A project may have been configured for its own targets' wavefront size, as Kokkos is.
+pub fn other_wavefront(plan: &Plan) -> Option<String> {
+    let size = |target: &Target| amd::wavefront_size(&target.amd()?.processor);
+    let (before, after) = (&plan.before.targets, &plan.after.targets);
+    let old_size = before
+        .iter()
+        .find_map(size)
+        .filter(|&first| before.iter().filter_map(size).all(|other| other == first))?;
+    let others: Vec<&Target> =
+        after.iter().filter(|target| size(target).is_some_and(|size| size != old_size)).collect();
+    let new_size = size(others.first()?)?;
+    Some(format!(
+        "the command was written for {}, whose wavefront has {old_size} lanes, and it now builds for {}, whose \
+         wavefront has {new_size}; if the project was configured for its wavefront size, configure it for the new target",
+        list(before),
+        list(others)
+    ))
 }
 
 fn hazard(arg: &Arg, plan: &Plan) -> Option<String> {

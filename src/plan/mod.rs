@@ -16,6 +16,7 @@ mod side_effects;
 mod summary;
 mod target_flags;
 mod targets;
+pub mod unity;
 mod warnings;
 
 use anyhow::Result;

@@ -1,6 +1,8 @@
 //! Picks the profile for a command, and merges the per-file overrides into it.
 
-use super::Context;
+use std::path::{Path, PathBuf};
+
+use super::{Context, unity};
 use crate::driver::{Compiler, GCC};
 use crate::invocation::{Invocation, Pass};
 use crate::os::os_string;
@@ -54,11 +56,14 @@ impl Choice {
 
     /// Says whether an override is for all of the command's sources, and notes what was found.
     fn applies(&mut self, sources: &Sourced<SourcePatterns>, view: &Invocation, cx: &Context) -> bool {
-        let is_matched = |path: &[u8]| {
-            cx.policy.matches(&sources.value, &cx.site.path(os_string(path.to_vec())), cx.site.machine)
-        };
-        let matched = view.sources.iter().filter(|source| is_matched(source.path)).count();
-        let is_whole = matched == view.sources.len();
+        let is_matched = |path: &Path| cx.policy.matches(&sources.value, path, cx.site.machine);
+        // An override may name a unity build's own file, or those inside it.
+        let files = view.sources.iter().map(|source| cx.site.path(os_string(source.path.to_vec())));
+        let files: Vec<PathBuf> = files
+            .flat_map(|file| if is_matched(&file) { vec![file] } else { unity::members(&file, cx.site) })
+            .collect();
+        let matched = files.iter().filter(|file| is_matched(file)).count();
+        let is_whole = matched == files.len();
         if matched > 0 {
             if is_whole { &mut self.overrides } else { &mut self.partly_matched }
                 .push(sources.origin.clone());

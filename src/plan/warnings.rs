@@ -239,7 +239,7 @@ fn settings_are_unmet(facts: &Facts) -> Option<String> {
     if !choice.partly_matched.is_empty() {
         return Some(format!(
             "the override at {} matches only some of this command's sources, which share their flags, so it is not \
-             applied; compile those files in commands of their own",
+             applied; compile those files in commands of their own, and keep them out of a unity build",
             list(&choice.partly_matched)
         ));
     }

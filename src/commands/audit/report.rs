@@ -12,11 +12,12 @@ use crate::arch::Target;
 use crate::commands::output::{BOLD, DIM, GOOD, NOTICE, PLAIN, Table, paint, some_of, target_list};
 use crate::invocation::Offload;
 use crate::launch::Execution;
-use crate::machine::ThisMachine;
-use crate::plan::{Outline, Warning};
+use crate::machine::{Site, ThisMachine};
+use crate::plan::{Outline, Warning, hazards, unity};
 use crate::policy::Policy;
 use crate::settings::Settings;
 use crate::text::count;
+use crate::variables::Variables;
 
 type Files<'a, Group> = BTreeMap<Group, Vec<&'a str>>;
 
@@ -34,6 +35,7 @@ pub struct Report<'a> {
     groups: Files<'a, Group>,
     untouched: Vec<&'a str>,
     warnings: Files<'a, Warning>,
+    notes: Files<'a, String>,
     /// Files with a response file that does not exist, so that some flags could not be seen.
     incomplete: Vec<&'a str>,
     errors: Files<'a, String>,
@@ -56,6 +58,7 @@ pub struct Json<'a> {
     untouched: &'a [&'a str],
     odd_targets: Vec<OddTargets<'a>>,
     warnings: Vec<WithFiles<'a, &'a Warning>>,
+    notes: Vec<WithFiles<'a, Message<'a>>>,
     incomplete: &'a [&'a str],
     errors: Vec<WithFiles<'a, Message<'a>>>,
 }
@@ -70,6 +73,10 @@ struct WithFiles<'a, About> {
 #[derive(Serialize)]
 struct Message<'a> {
     message: &'a str,
+}
+
+fn with_messages<'a>(messages: &'a Files<'a, String>) -> Vec<WithFiles<'a, Message<'a>>> {
+    messages.iter().map(|(message, files)| WithFiles { about: Message { message }, files }).collect()
 }
 
 /// A file whose targets are not those of most files in its language.
@@ -97,6 +104,9 @@ impl<'a> Report<'a> {
         let group =
             Group { profile: plan.choice.profile.clone(), offload: plan.after.offload, before, after };
         self.groups.entry(group).or_default().push(file);
+        hazards::other_wavefront(plan)
+            .into_iter()
+            .for_each(|note| self.notes.entry(note).or_default().push(file));
         for warning in &plan.warnings {
             self.warnings.entry(warning.clone()).or_default().push(file);
         }
@@ -114,7 +124,15 @@ impl<'a> Report<'a> {
     pub fn match_overrides(&mut self, policy: &Policy, source: &Path) {
         for sources in policy.override_sources() {
             let has_matched = self.overrides.entry(sources.origin.to_string()).or_default();
-            *has_matched = *has_matched || policy.matches(&sources.value, source, &ThisMachine);
+            let is_matched = |path: &Path| policy.matches(&sources.value, path, &ThisMachine);
+            let members = || {
+                unity::members(
+                    source,
+                    Site { machine: &ThisMachine, folder: "/".as_ref(), variables: &Variables::default() },
+                )
+            };
+            *has_matched =
+                *has_matched || is_matched(source) || members().iter().any(|member| is_matched(member));
         }
     }
 
@@ -183,8 +201,6 @@ impl<'a> Report<'a> {
     }
 
     pub fn to_json(&self) -> Json<'_> {
-        let errors =
-            self.errors.iter().map(|(message, files)| WithFiles { about: Message { message }, files });
         Json {
             entries: self.entries,
             runs_splitcc: self.runs_splitcc(),
@@ -199,7 +215,8 @@ impl<'a> Report<'a> {
             odd_targets: self.odd_targets(),
             warnings: self.warnings.iter().map(|(about, files)| WithFiles { about, files }).collect(),
             incomplete: &self.incomplete,
-            errors: errors.collect(),
+            notes: with_messages(&self.notes),
+            errors: with_messages(&self.errors),
         }
     }
 
@@ -247,12 +264,15 @@ impl<'a> Report<'a> {
             writeln!(text, "  {file}: {} (most have {})", target_list(targets), target_list(usual))?;
         }
         for origin in self.unmatched_overrides() {
-            let causes = "look for a typo; a header, or a file of a unity build, is never compiled by itself";
+            let causes = "look for a typo; a header is never compiled by itself";
             writeln!(
                 text,
                 "\n{} {causes}",
                 paint(NOTICE, format!("{origin}: this override matches no file;"))
             )?;
+        }
+        for (note, files) in &self.notes {
+            writeln!(text, "\n{} {note}\n  in {}", paint(BOLD, "note:"), some_of(files, files.len()))?;
         }
         for (warning, files) in &self.warnings {
             writeln!(text, "\n{}\n  in {}", paint(NOTICE, warning), some_of(files, files.len()))?;
