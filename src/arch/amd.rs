@@ -130,7 +130,8 @@ impl Group {
 /// The major version in a well-formed name: 9 for gfx90a, 10 for gfx1030 and gfx10-3-generic.
 pub fn generation(processor: &str) -> Option<u8> {
     let digits = |text: &str| (1..=2).contains(&text.len()) && text.bytes().all(|b| b.is_ascii_digit());
-    let rest = processor.strip_prefix("gfx")?;
+    // AMD's compiler has variants such as gfx1250-strict.
+    let rest = processor.strip_suffix("-strict").unwrap_or(processor).strip_prefix("gfx")?;
     let major = match rest.strip_suffix("-generic") {
         Some(version) => match version.split_once('-') {
             Some((major, minor)) => digits(minor).then_some(major)?,

@@ -71,7 +71,7 @@ impl Target {
         match self {
             Self::Amd(target) => Some(target.clone()),
             Self::Sycl(name) => AmdTarget::parse(name.strip_prefix("amd_gpu_")?).ok(),
-            // AMD's compiler has variants such as gfx1250-strict.
+            // A variant that splitcc does not know is still of its chip's generation.
             Self::Unknown(name) => AmdTarget::parse(name.split('-').next()?).ok(),
             Self::Cuda(_) | Self::Native => None,
         }
@@ -108,6 +108,12 @@ impl Target {
     /// Whether its code is SPIR-V, on the way to an Intel device.
     pub fn is_spir(&self) -> bool {
         matches!(self, Self::Sycl(name) if name.starts_with("spir") || name.starts_with("intel_gpu_"))
+    }
+
+    /// Whether icpx builds for it as it does for SPIR-V, which it does for all but other vendors' GPUs.
+    pub fn is_intels(&self) -> bool {
+        let is_others = |name: &str| ["amd", "nv"].iter().any(|start| name.starts_with(start));
+        matches!(self, Self::Sycl(name) | Self::Unknown(name) if !is_others(name))
     }
 
     /// Whether `self`, as an entry of `exclude`, names `other`. A bare chip names all its modes.

@@ -70,6 +70,16 @@ impl<'a> Invocation<'a> {
 
     /// The level that the flags ask for this pass. The last wins, scoped or not.
     pub fn stated_opt(&self, pass: Pass) -> Option<Opt> {
+        self.embedded_opt(pass).or_else(|| self.opt_of_flags(pass))
+    }
+
+    fn embedded_opt(&self, pass: Pass) -> Option<Opt> {
+        self.embedded_roles(pass)
+            .into_iter()
+            .find_map(|role| if let Role::Level(level) = role { Some(level.opt) } else { None })
+    }
+
+    fn opt_of_flags(&self, pass: Pass) -> Option<Opt> {
         let flag = self
             .level_flags(pass)
             .rfind(|arg| arg.is_direct())
@@ -86,7 +96,10 @@ impl<'a> Invocation<'a> {
         if is_device && self.follows_host() {
             return self.opt(Pass::Host);
         }
-        match (self.added_level, self.stated_opt(pass)) {
+        if let Some(opt) = self.embedded_opt(pass) {
+            return opt;
+        }
+        match (self.added_level, self.opt_of_flags(pass)) {
             (Some(AddedLevel::Last(added)), _) if !self.level_flags(pass).any(Arg::is_direct) => added,
             (_, Some(stated)) => stated,
             (Some(AddedLevel::First(added) | AddedLevel::Last(added)), None) => added,
@@ -116,13 +129,14 @@ impl<'a> Invocation<'a> {
         let spir = match pass {
             Pass::Host => false,
             Pass::Device => self.has_spir_target(),
-            Pass::Target(target) => target.is_spir(),
+            Pass::Target(target) => self.offload == Some(Offload::Sycl) && target.is_intels(),
         };
         // icpx heeds `-debug` only as the last plain debug flag, and then it beats scoped ones.
         let is_intels = |arg: &&Arg| arg.flag().starts_with(b"-debug");
         let appended = self.debug_flags(pass).rfind(|arg| arg.carrier == Carrier::None).filter(is_intels);
         let in_order = self.debug_flags(pass).filter(|arg| !is_intels(arg)).chain(appended);
-        let stated = in_order.rev().find_map(|arg| match arg.role {
+        let mut roles = self.embedded_roles(pass).into_iter().chain(in_order.rev().map(|arg| arg.role));
+        let stated = roles.find_map(|role| match role {
             Role::Debug(flag) if spir && !self.compiler.quirks.spir_takes_line_tables => flag.on_spir,
             Role::Debug(flag) => flag.info,
             _ => None,

@@ -66,6 +66,8 @@ fn clang_job(args: &[String]) -> JobSummary {
     let triple = value("-triple").unwrap_or_default();
     let target = match value("-target-cpu") {
         _ if triple.starts_with("spirv64-amd") => PORTABLE.to_owned(),
+        // icpx 2024 gives this target the host's triple.
+        _ if triple == "native_cpu" => "x86_64".to_owned(),
         Some(chip) if !has("-fsycl-is-device") => with_modes(chip, |feature| has(feature)),
         _ => triple.split('-').next().unwrap_or(triple).to_owned(),
     };

@@ -1,5 +1,6 @@
 //! What a compiler command means: its job, its language, each side's settings and its targets.
 
+pub mod embedded;
 mod guess;
 mod levels;
 pub mod listing;

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use super::{Invocation, Offload};
+use super::{Invocation, Offload, embedded};
 use crate::arch::{self, Target};
 use crate::argument::{Arg, Reach, Role, Switch};
 use crate::text::{cite, shown};
@@ -33,11 +33,12 @@ impl Invocation<'_> {
     }
 
     pub fn triples(&self) -> Option<impl Iterator<Item = &[u8]>> {
-        Some(self.last(Role::OffloadTriples)?.value().split(|&byte| byte == b','))
+        Some(embedded::entries(self.last(Role::OffloadTriples)?).map(|(triple, _)| triple))
     }
 
     pub fn has_spir_target(&self) -> bool {
-        self.offload == Some(Offload::Sycl) && self.targets().is_ok_and(|all| all.iter().any(Target::is_spir))
+        self.offload == Some(Offload::Sycl)
+            && self.targets().is_ok_and(|all| all.iter().any(Target::is_intels))
     }
 
     /// Whether OpenMP offloads to an Intel device.
@@ -129,7 +130,11 @@ pub fn is_gpu_name(arg: &Arg) -> bool {
 
 /// Reads one flag's list, and notes if it is anything but lower-case names between commas.
 pub fn read(arg: &Arg, misspelt: &mut bool) -> Result<Vec<Target>> {
-    let text = String::from_utf8_lossy(arg.value());
+    let names = match arg.role {
+        Role::SyclTargets => embedded::entries(arg).map(|(name, _)| name).collect::<Vec<_>>().join(&b','),
+        _ => arg.value().to_vec(),
+    };
+    let text = String::from_utf8_lossy(&names);
     let context = || format!("in the command's {}", cite(&shown(arg.texts())));
     let targets = arch::parse_own_list(&text).with_context(context)?;
     // A name that splitcc does not know may well need its capitals.

@@ -8,8 +8,8 @@ use std::ffi::OsString;
 use super::draft::Draft;
 use super::{Choice, Context, fast_math};
 use crate::arch::Target;
-use crate::argument::{AppliesTo, Arg, Carrier, Generates, Reach, Role};
-use crate::invocation::{Invocation, Offload, Pass};
+use crate::argument::{AppliesTo, Arg, Carrier, Generates, Reach, Role, Word, response};
+use crate::invocation::{Invocation, Offload, Pass, embedded};
 use crate::os::os_string;
 use crate::policy::{Rules, SideRules};
 use crate::settings::{DebugInfo, Opt, Settings};
@@ -45,6 +45,7 @@ impl Goal {
 }
 
 pub fn plan(draft: &mut Draft, choice: &Choice, cx: &Context) {
+    remove_embedded_settings(draft, &choice.rules.device);
     let view = draft.view();
     let mut goals = goals(&view, &choice.rules);
     let is_link_only = view.sources.is_empty();
@@ -64,6 +65,40 @@ pub fn plan(draft: &mut Draft, choice: &Choice, cx: &Context) {
         // icpx's default level depends on the debug flags.
         replace_levels(draft, &mut goals, cx);
     }
+}
+
+/// Intel's optimiser keeps no variable even at `-Og`, and its targets compile well at `-O0`.
+pub fn keep_sycl_variables(choice: &mut Choice, view: &Invocation) -> Option<String> {
+    let is_for_intel = view.offload == Some(Offload::Sycl)
+        && view.targets().is_ok_and(|all| all.iter().all(Target::is_intels));
+    let device = &mut choice.rules.device;
+    let is_for_stepping = device.opt() == Some(Opt::Og) && device.debug() == Some(DebugInfo::Full);
+    device.opt.as_mut().filter(|_| is_for_intel && is_for_stepping)?.value = Some(Opt::O0);
+    Some("the device gets -O0 in place of -Og, at which Intel's SYCL targets lose their variables".to_owned())
+}
+
+/// A flag inside a list of targets would beat the policy's.
+///
+/// Before: `-fopenmp-targets=spir64="-O0 -DA"`. After: `-fopenmp-targets=spir64=-DA`.
+fn remove_embedded_settings(draft: &mut Draft, device: &SideRules) {
+    let differs = |arg: &Arg| match arg.role {
+        Role::Level(level) => device.opt().is_some_and(|opt| opt != level.opt),
+        Role::Debug(flag) => device.debug().is_some_and(|debug| flag.info.is_some_and(|info| info != debug)),
+        _ => false,
+    };
+    draft.replace("its own flags would beat the device's settings", |list| {
+        let is_list = matches!(list.role, Role::SyclTargets | Role::OffloadTriples);
+        (is_list && embedded::entries(list).any(|(_, text)| embedded::parse(text).iter().any(differs)))
+            .then_some(())?;
+        let entry = |(target, text): (&[u8], &[u8])| {
+            let kept =
+                response::join(embedded::parse(text).iter().filter(|arg| !differs(arg)).flat_map(Arg::texts));
+            if kept.is_empty() { target.to_vec() } else { [target, b"=", kept.trim_ascii_end()].concat() }
+        };
+        let entries: Vec<Vec<u8>> = embedded::entries(list).map(entry).collect();
+        let text = os_string([&list.flag()[..list.value_at], &entries.join(&b',')].concat());
+        Some(vec![Word { text, file: list.words[0].file }])
+    });
 }
 
 /// The first goal is the one that plain flags serve.
@@ -308,7 +343,7 @@ fn debug_flag(view: &Invocation, goal: &Goal) -> OsString {
 /// icpx turns range rounding off for a side at `-O0`. On the host, that slows kernels of awkward sizes.
 ///
 /// Before: `icpx -fsycl -O2 -Xarch_host -O0`. After: the same, and `-fsycl-range-rounding=on`.
-pub fn keep_range_rounding(draft: &mut Draft, cx: &Context) {
+pub fn keep_range_rounding(draft: &mut Draft, stands_for_og: bool, cx: &Context) {
     const FLAG: &str = "-fsycl-range-rounding=on";
     let view = draft.view();
     let is_off = |pass| view.stated_opt(pass) == Some(Opt::O0);
@@ -317,7 +352,7 @@ pub fn keep_range_rounding(draft: &mut Draft, cx: &Context) {
     if view.offload == Some(Offload::Sycl)
         && view.generates() == Some(Generates::Both)
         && !view.has_separate_host()
-        && is_off(Pass::Host) != is_off(Pass::Device)
+        && (is_off(Pass::Host) != is_off(Pass::Device) || stands_for_og)
         && view.last(Role::RangeRounding).is_none()
         && has_flag().unwrap_or(view.compiler.driver.turns_off_range_rounding())
     {

@@ -72,7 +72,7 @@ impl Plan {
     pub fn new(compiler: Compiler, args: Vec<Arg>, cx: &Context) -> Result<Self> {
         let mut draft = Draft::new(compiler, args);
         caches::prepare(&mut draft, cx);
-        let choice = profile::choose(&draft.view(), cx);
+        let mut choice = profile::choose(&draft.view(), cx);
         draft.compiler = release::learn(&draft.view(), &choice.rules, cx);
         let before = Summary::of(&draft.view())?;
         let is_concerned = before.generates.is_some();
@@ -85,8 +85,10 @@ impl Plan {
             }
             decision = target_flags::plan(&mut draft, &choice.arch, cx)?;
             if is_concerned {
+                let lowered = levels::keep_sycl_variables(&mut choice, &draft.view());
                 levels::plan(&mut draft, &choice, cx);
-                levels::keep_range_rounding(&mut draft, cx);
+                levels::keep_range_rounding(&mut draft, lowered.is_some(), cx);
+                notes.extend(lowered);
                 side_effects::plan(&mut draft, &before);
                 plan_separate_host(&mut draft, &choice, cx)?;
                 notes.extend(depfile::plan(&mut draft, cx));

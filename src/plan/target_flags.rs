@@ -9,7 +9,7 @@ use crate::arch::{self, Target};
 use crate::argument::{Arg, Carrier, Role, Word};
 use crate::driver::Compiler;
 use crate::invocation::targets as named;
-use crate::invocation::{Invocation, Offload};
+use crate::invocation::{Invocation, Offload, embedded};
 use crate::machine::gpus;
 use crate::os::os_string;
 use crate::policy::ArchRules;
@@ -92,9 +92,18 @@ fn write_chips(draft: &mut Draft, why: &str, old: &[Target], new: &[Target], mus
 
 /// For spir64. Before: `icpx -fsycl -fsycl-targets=spir64_gen`. After: `icpx -fsycl -fsycl-targets=spir64`.
 fn write_sycl(draft: &mut Draft, why: &str, old: &[Target], new: &[Target]) {
+    // Flags inside the old list were for all of its targets.
+    let texts: Vec<&[u8]> = draft
+        .view()
+        .target_lists()
+        .flat_map(embedded::entries)
+        .map(|(_, text)| text)
+        .filter(|text| !text.is_empty())
+        .collect();
+    let flags = if texts.is_empty() { Vec::new() } else { [b"=", &texts.join(&b' ')[..]].concat() };
     draft.remove(why, |arg| matches!(arg.role, Role::SyclTargets | Role::Arch));
     let names: Vec<String> = new.iter().map(Target::to_string).collect();
-    draft.append(why, [format!("-fsycl-targets={}", names.join(","))]);
+    draft.append(why, [os_string([b"-fsycl-targets=", names.join(",").as_bytes(), &flags].concat())]);
     match old {
         [only] if new != old => name_the_target_of_open_flags(draft, only),
         _ if !new.iter().any(|target| target.to_string() == "spir64_gen") && old != new => {

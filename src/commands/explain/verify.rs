@@ -159,8 +159,11 @@ fn compare_job(intended: &Summary, job: &JobSummary) -> Option<String> {
 
 /// A target as a job shows it. SYCL jobs show only their triple's first part.
 fn job_target(target: &Target) -> String {
-    let Target::Sycl(name) = target else {
-        return target.to_string();
+    let name = match target {
+        Target::Sycl(name) => name,
+        // icpx's short name for the CPU device.
+        Target::Unknown(name) if name == "x86_64" => return "spir64_x86_64".to_owned(),
+        _ => return target.to_string(),
     };
     let triples = [
         ("intel_gpu_", "spir64_gen"),
