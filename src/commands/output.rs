@@ -25,9 +25,9 @@ pub fn print(text: &str) -> io::Result<()> {
 }
 
 pub fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
-    let mut text = serde_json::to_vec_pretty(value)?;
-    text.push(b'\n');
-    Ok(io::stdout().write_all(&text)?)
+    let mut out = io::BufWriter::new(io::stdout());
+    serde_json::to_writer_pretty(&mut out, value).map_err(io::Error::from)?;
+    Ok(out.write_all(b"\n").and_then(|()| out.flush())?)
 }
 
 /// Left-aligned columns. A row's last cell may be of any width.

@@ -70,6 +70,8 @@ pub fn resolve(request: Request, machine: &dyn Machine) -> Result<Execution> {
     Resolver::new(machine).resolve(request)
 }
 
+const MOST_FOLDERS: usize = 2000;
+
 /// Resolves many requests, and looks for each folder's policy and compilers only once.
 pub struct Resolver<'a> {
     machine: &'a dyn Machine,
@@ -111,6 +113,10 @@ impl<'a> Resolver<'a> {
         let reading = Reading::new(request, own_site)?;
         let chain = &reading.chain;
         let site = Site { variables: &chain.variables, ..own_site };
+        // A database may have a folder for each entry.
+        if self.findings.len() > MOST_FOLDERS {
+            self.findings.clear();
+        }
         let findings = self.findings.entry((folder.clone(), chain.variables.clone())).or_default();
 
         let policy = findings.policy_for(&reading, site)?;

@@ -4,7 +4,7 @@ mod report;
 
 use std::path::Path;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 
 use super::database::Database;
 use super::output;
@@ -12,27 +12,40 @@ use super::progress::Progress;
 use crate::launch::Resolver;
 use crate::machine::ThisMachine;
 use crate::options::PolicyOptions;
-use report::Report;
+use report::{File, Report};
+
+/// The report names every file, and is printed from memory.
+const MAX_REPORT_BYTES: usize = 200 << 20;
 
 pub fn run(path: &Path, options: PolicyOptions, as_json: bool, is_strict: bool) -> Result<u8> {
     let database = Database::read(path, options)?;
     let mut resolver = Resolver::new(&ThisMachine);
     let mut report = Report::default();
     let mut progress = Progress::start();
-    for (index, entry) in database.entries.iter().enumerate() {
-        progress.show(|| format!("{index} of {} commands", database.entries.len()));
-        match database.request(entry).and_then(|request| resolver.resolve(request)) {
+    let mut count = 0;
+    let result = database.for_each_entry(|entry| {
+        progress.show(|| format!("{count} commands"));
+        count += 1;
+        let file: File = entry.file.as_str().into();
+        match database.request(&entry).and_then(|request| resolver.resolve(request)) {
             Ok(execution) => {
-                report.add(&entry.file, &execution);
+                report.add(&file, &execution);
                 execution
                     .policy
                     .iter()
-                    .for_each(|policy| report.match_overrides(policy, &database.source(entry)));
+                    .for_each(|policy| report.match_overrides(policy, &database.source(&entry)));
             }
-            Err(error) => report.add_error(&entry.file, format!("{error:#}")),
+            Err(error) => report.add_error(&file, format!("{error:#}")),
         }
-    }
+        let (name, limit) = (database.path.display(), MAX_REPORT_BYTES >> 20);
+        ensure!(
+            report.bytes() <= MAX_REPORT_BYTES,
+            "{name}: the report on its first {count} entries would take over {limit} MiB; split it"
+        );
+        Ok(())
+    });
     progress.clear();
+    result?;
 
     if as_json {
         output::print_json(&report.to_json())?;

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::Path;
+use std::rc::Rc;
 
 use anyhow::Result;
 use serde::Serialize;
@@ -19,7 +20,9 @@ use crate::settings::Settings;
 use crate::text::count;
 use crate::variables::Variables;
 
-type Files<'a, Group> = BTreeMap<Group, Vec<&'a str>>;
+/// A source's name, as its entry has it.
+pub type File = Rc<str>;
+type Files<Group> = BTreeMap<Group, Vec<File>>;
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
 struct Group {
@@ -30,19 +33,21 @@ struct Group {
 }
 
 #[derive(Default)]
-pub struct Report<'a> {
+pub struct Report {
     entries: usize,
-    groups: Files<'a, Group>,
-    untouched: Vec<&'a str>,
-    warnings: Files<'a, Warning>,
-    notes: Files<'a, String>,
+    /// Roughly what the names and messages take.
+    bytes: usize,
+    groups: Files<Group>,
+    untouched: Vec<File>,
+    warnings: Files<Warning>,
+    notes: Files<String>,
     /// Files with a response file that does not exist, so that some flags could not be seen.
-    incomplete: Vec<&'a str>,
-    errors: Files<'a, String>,
+    incomplete: Vec<File>,
+    errors: Files<String>,
     /// How many of the commands that the policy concerns go through splitcc.
     reached: usize,
     /// Files whose commands splitcc would change, and that do not go through it.
-    bypassed: Vec<&'a str>,
+    bypassed: Vec<File>,
     /// Whether each override has matched a file, by its origin in the policy.
     overrides: BTreeMap<String, bool>,
 }
@@ -52,14 +57,14 @@ pub struct Report<'a> {
 pub struct Json<'a> {
     entries: usize,
     runs_splitcc: bool,
-    bypassed: &'a [&'a str],
+    bypassed: &'a [File],
     unmatched_overrides: Vec<&'a str>,
     groups: Vec<WithFiles<'a, &'a Group>>,
-    untouched: &'a [&'a str],
+    untouched: &'a [File],
     odd_targets: Vec<OddTargets<'a>>,
     warnings: Vec<WithFiles<'a, &'a Warning>>,
     notes: Vec<WithFiles<'a, Message<'a>>>,
-    incomplete: &'a [&'a str],
+    incomplete: &'a [File],
     errors: Vec<WithFiles<'a, Message<'a>>>,
 }
 
@@ -67,7 +72,7 @@ pub struct Json<'a> {
 struct WithFiles<'a, About> {
     #[serde(flatten)]
     about: About,
-    files: &'a [&'a str],
+    files: &'a [File],
 }
 
 #[derive(Serialize)]
@@ -75,7 +80,7 @@ struct Message<'a> {
     message: &'a str,
 }
 
-fn with_messages<'a>(messages: &'a Files<'a, String>) -> Vec<WithFiles<'a, Message<'a>>> {
+fn with_messages<'a>(messages: &'a Files<String>) -> Vec<WithFiles<'a, Message<'a>>> {
     messages.iter().map(|(message, files)| WithFiles { about: Message { message }, files }).collect()
 }
 
@@ -87,37 +92,47 @@ struct OddTargets<'a> {
     usual: &'a [Target],
 }
 
-impl<'a> Report<'a> {
-    pub fn add(&mut self, file: &'a str, execution: &Execution) {
-        self.entries += 1;
+impl Report {
+    pub fn add(&mut self, file: &File, execution: &Execution) {
+        self.count(file.len() * (1 + execution.warnings().len()));
         if !execution.missing.is_empty() {
-            self.incomplete.push(file);
+            self.incomplete.push(file.clone());
         }
         let Some(plan) = execution.plan.as_ref().filter(|plan| plan.after.generates.is_some()) else {
-            return self.untouched.push(file);
+            return self.untouched.push(file.clone());
         };
         self.reached += usize::from(execution.reaches_splitcc);
-        self.bypassed.extend((!execution.reaches_splitcc && plan.is_edited()).then_some(file));
+        self.bypassed.extend((!execution.reaches_splitcc && plan.is_edited()).then(|| file.clone()));
         let (mut before, mut after) = (plan.before.outline(), plan.after.outline());
         before.targets.sort();
         after.targets.sort();
         let group =
             Group { profile: plan.choice.profile.clone(), offload: plan.after.offload, before, after };
-        self.groups.entry(group).or_default().push(file);
+        self.groups.entry(group).or_default().push(file.clone());
         hazards::other_wavefront(plan)
             .into_iter()
-            .for_each(|note| self.notes.entry(note).or_default().push(file));
+            .for_each(|note| self.notes.entry(note).or_default().push(file.clone()));
         for warning in &plan.warnings {
-            self.warnings.entry(warning.clone()).or_default().push(file);
+            self.warnings.entry(warning.clone()).or_default().push(file.clone());
         }
     }
 
-    pub fn add_error(&mut self, file: &'a str, message: String) {
-        self.entries += 1;
-        self.errors.entry(message).or_default().push(file);
+    pub fn add_error(&mut self, file: &File, message: String) {
+        self.count(file.len() + message.len());
+        self.errors.entry(message).or_default().push(file.clone());
     }
 
-    pub fn errors(&self) -> &Files<'a, String> {
+    fn count(&mut self, text_bytes: usize) {
+        const BYTES_FOR_AN_ENTRY: usize = 100;
+        self.entries += 1;
+        self.bytes += text_bytes + BYTES_FOR_AN_ENTRY;
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub fn errors(&self) -> &Files<String> {
         &self.errors
     }
 
@@ -171,7 +186,7 @@ impl<'a> Report<'a> {
         }
     }
 
-    fn largest_first(&self) -> Vec<(&Group, &Vec<&'a str>)> {
+    fn largest_first(&self) -> Vec<(&Group, &Vec<File>)> {
         let mut groups: Vec<_> = self.groups.iter().collect();
         groups.sort_by_key(|(_, files)| Reverse(files.len()));
         groups

@@ -1,26 +1,26 @@
 //! Reads a compilation database.
 
 pub mod command;
+mod entries;
 mod launchers;
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
 use crate::launch::Request;
 use crate::options::PolicyOptions;
 use crate::policy::build::{self, MODULE_FOLDER, MODULE_OPTIONS};
 use crate::variables::Variables;
-use crate::{os, policy, text};
+use crate::{os, policy};
 
 use launchers::BuildFiles;
 
 const FILE_NAME: &str = "compile_commands.json";
-const MAX_BYTES: usize = 2 << 30;
+const MAX_WORDS: usize = 1 << 20;
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(expecting = "an entry with `directory`, `file`, and `command` or `arguments`")]
 pub struct Entry {
     pub directory: PathBuf,
@@ -42,6 +42,7 @@ impl Entry {
             (None, None) => Vec::new(),
         };
         ensure!(!words.is_empty(), "the entry needs a `command` or `arguments`");
+        ensure!(words.len() <= MAX_WORDS, "a command may have at most {MAX_WORDS} words; shorten it");
         ensure!(
             !words[0].contains('\u{a0}'),
             "the command has a no-break space, which separates no words; use a plain space"
@@ -54,7 +55,6 @@ pub struct Database {
     pub path: PathBuf,
     /// Absolute; entries' relative directories start here.
     pub folder: PathBuf,
-    pub entries: Vec<Entry>,
     /// They outrank an entry's own.
     options: PolicyOptions,
     variables: Variables,
@@ -65,7 +65,6 @@ pub struct Database {
 impl Database {
     pub fn read(path: &Path, mut given: PolicyOptions) -> Result<Self> {
         let path = if path.is_dir() { path.join(FILE_NAME) } else { path.to_owned() };
-        let entries = read_entries(&path)?;
         let folder = std::path::absolute(&path)?.parent().map(Path::to_owned).unwrap_or_default();
 
         // Paths that the user gives start where splitcc runs, and not in each entry's directory.
@@ -83,10 +82,13 @@ impl Database {
             build_files: BuildFiles::read(&folder),
             path,
             folder,
-            entries,
             options: given,
             variables,
         })
+    }
+
+    pub fn for_each_entry(&self, take: impl FnMut(Entry) -> Result<()>) -> Result<()> {
+        entries::read(&self.path, take)
     }
 
     pub fn source(&self, entry: &Entry) -> PathBuf {
@@ -94,7 +96,7 @@ impl Database {
     }
 
     /// The entries for a source or an object: by its path from here, or else by the end of its path.
-    pub fn entries_for(&self, file: &Path) -> Result<Vec<&Entry>> {
+    pub fn entries_for(&self, file: &Path) -> Result<Vec<Entry>> {
         let paths = |entry: &Entry| {
             let object =
                 || Some(entry.words(false).ok()?.windows(2).rfind(|pair| pair[0] == "-o")?[1].clone());
@@ -105,11 +107,16 @@ impl Database {
                 .map(|name| self.folder.join(&entry.directory).join(name));
             [self.source(entry)].into_iter().chain(object)
         };
-        let matching = |test: &dyn Fn(&Path) -> bool| -> Vec<&Entry> {
-            self.entries
-                .iter()
-                .filter(|entry| paths(entry).any(|path| path.file_name() == file.file_name() && test(&path)))
-                .collect()
+        let mut namesakes = Vec::new();
+        self.for_each_entry(|entry| {
+            let is_namesake = paths(&entry).any(|path| path.file_name() == file.file_name());
+            namesakes.extend(is_namesake.then_some(entry));
+            Ok(())
+        })?;
+        let matching = |test: &dyn Fn(&Path) -> bool| -> Vec<Entry> {
+            let is_meant =
+                |entry: &&Entry| paths(entry).any(|path| path.file_name() == file.file_name() && test(&path));
+            namesakes.iter().filter(is_meant).cloned().collect()
         };
         let real = |path: &Path| {
             path.canonicalize().unwrap_or_else(|_| policy::normalise(&os::working_folder().join(path)))
@@ -148,23 +155,4 @@ impl Database {
             ..Request::default()
         })
     }
-}
-
-fn read_entries(path: &Path) -> Result<Vec<Entry>> {
-    let name = path.display();
-    let file = File::open(path).with_context(|| {
-        format!("{name}: cannot open it (CMake writes one with -DCMAKE_EXPORT_COMPILE_COMMANDS=ON)")
-    })?;
-    let size = file.metadata()?.len();
-    let too_large =
-        || format!("{name}: a compilation database may be at most {} GiB; split it", MAX_BYTES >> 30);
-    ensure!(size <= MAX_BYTES as u64, too_large());
-    let bytes = os::read_bounded(file, MAX_BYTES).with_context(|| format!("{name}: cannot read it"))?;
-    ensure!(bytes.len() <= MAX_BYTES, too_large());
-    serde_json::from_str(&text::decode(&bytes)).map_err(|error| {
-        anyhow!(
-            "{name}:{}: not a compilation database, which is a JSON array of commands: {error}",
-            error.line()
-        )
-    })
 }

@@ -49,7 +49,7 @@ pub fn run(request: Request, mut notes: Vec<String>, as_json: bool, must_verify:
 pub fn from_database(build: &Path, file: &Path, options: PolicyOptions) -> Result<(Request, Vec<String>)> {
     let database = Database::read(build, options)?;
     let entries = database.entries_for(file)?;
-    let request = database.request(entries[0])?;
+    let request = database.request(&entries[0])?;
     let mut notes = Vec::new();
     if entries.len() > 1 {
         notes.push(format!(
