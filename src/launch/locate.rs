@@ -39,6 +39,22 @@ pub struct Route {
     pub cache_program: Option<PathBuf>,
 }
 
+impl Route {
+    /// Bazel calls clang by its real path, and tells it to look for its tools beside that word.
+    pub fn as_bazel_calls_it(self, site: Site) -> Self {
+        let clang = self.real_program.as_ref().filter(|_| self.real_name.to_string_lossy().contains("clang"));
+        match clang.and_then(|path| site.machine.real_path(&site.path(path))) {
+            Some(real) => Self {
+                word: real.clone().into(),
+                program: Some(real.clone()),
+                real_program: Some(real),
+                ..self
+            },
+            None => self,
+        }
+    }
+}
+
 /// `is_linked` says that splitcc was itself started under this name.
 pub fn compiler(word: &OsStr, is_linked: bool, site: Site) -> Route {
     let route = find_route(word, is_linked, site);

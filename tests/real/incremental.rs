@@ -132,11 +132,17 @@ fn compile_line(compiler: &str, profile: &str, flags: &str, targets: &str) -> St
 }
 
 /// Each set of flags is built cold, and after a host edit that also moves the kernel.
+/// With split debug info the new offload driver names a temporary file, so no two of its objects are equal.
+fn is_repeatable(compiler: &str, flags: &str) -> bool {
+    !(compiler.contains("--offload-new-driver") && flags.contains("-gsplit-dwarf"))
+}
+
 fn every_set_of_flags(sandbox: &Sandbox, compiler: &str) {
     let mut program = Program::default();
-    for flags in FLAGS {
+    for flags in FLAGS.iter().filter(|flags| is_repeatable(compiler, flags)) {
         for _ in 0..2 {
-            program.lines_above ^= 1;
+            // Bitcode is reused only while its lines stay.
+            program.lines_above ^= usize::from(!compiler.contains("rdc"));
             program.edit_host(sandbox);
             assert_same(
                 sandbox,
@@ -172,6 +178,9 @@ fn random_edits(sandbox: &Sandbox, compiler: &str, count: usize, mut dice: Dice)
             17 => (flags, profile) = (FLAGS[0], "auto"),
             18 => targets = dice.pick(TARGETS),
             _ => program.is_broken = true,
+        }
+        if !is_repeatable(compiler, flags) {
+            flags = FLAGS[0];
         }
         program.write(sandbox);
         differences.extend(difference(

@@ -84,7 +84,7 @@ fn jobserver(sandbox: &Sandbox) {
     assert_eq!(most_at_once("-j3 JOBS=8 MARK=+ a.o b.o c.o d.o"), 3);
     assert_eq!(most_at_once("-j8 JOBS=2 a.o"), 2);
     assert_eq!(most_at_once("JOBS=4 a.o"), 4);
-    assert_eq!(most_at_once("JOBS=4 OWN=--offload-jobs=2 a.o"), 2);
+    assert_eq!(most_at_once("JOBS=4 'OWN=--offload-jobs=2 -Qunused-arguments' a.o"), 2);
     // CMake holds a pipe of its own under the numbers of Make's.
     assert_eq!(most_at_once("-j3 JOBS=8 'MARK=cmake -E env ' a.o"), 3);
     // On two cores, only the compile that starts first can find one free.

@@ -184,7 +184,8 @@ fn other_commands(sandbox: &Sandbox) {
     program.write(sandbox);
     let icpx = icpx("icpx", "--fast", "spir64_x86_64");
     sandbox.shell(&format!("{icpx} -c b.cpp; ar rcs libb.a b.o")).quiet();
-    for wanted in ["^it has not been built before\n", "^(reused\n)+$"] {
+    // The library's image is reused. icpx gives a.cpp's static device global a random name at each compile.
+    for wanted in ["^it has not been built before\n", "^reused\nthe device code changed\n$"] {
         program.host += 1;
         program.write(sandbox);
         sandbox.run(&format!("{icpx} a.cpp libb.a -o app")).quiet();
