@@ -41,7 +41,7 @@ pub struct Route {
 
 impl Route {
     /// Bazel calls clang by its real path, and tells it to look for its tools beside that word.
-    pub fn as_bazel_calls_it(self, site: Site) -> Self {
+    pub fn resolved_like_bazel(self, site: Site) -> Self {
         let clang = self.real_program.as_ref().filter(|_| self.real_name.to_string_lossy().contains("clang"));
         match clang.and_then(|path| site.machine.real_path(&site.path(path))) {
             Some(real) => Self {

@@ -186,7 +186,7 @@ impl Findings {
         match policy.and_then(|policy| policy.compiler_path(&reading.chain.compiler)) {
             Some(configured) => self.route(configured.value.clone().into(), false, site),
             None if reading.is_stand_in => {
-                self.route(reading.chain.compiler.clone(), true, site).as_bazel_calls_it(site)
+                self.route(reading.chain.compiler.clone(), true, site).resolved_like_bazel(site)
             }
             None => self.route(reading.chain.compiler.clone(), reading.is_linked, site),
         }

@@ -153,6 +153,11 @@ fn show_hidden_flags(draft: &mut Draft) -> Option<String> {
     let sees_debug_info =
         draft.args().filter(|arg| !arg.is_guarded()).filter_map(info).next_back().is_some_and(is_on);
     if !sees_debug_info && draft.args().filter(|arg| is_scoped(arg)).filter_map(info).any(is_on) {
+        // Where no level is typed, a plain `-g` would turn icpx's optimiser off.
+        let has_level = draft.args().any(|arg| !is_scoped(arg) && matches!(arg.role, Role::Level(_)));
+        if !has_level && draft.compiler.driver.default_sycl_level(true).is_some() {
+            return Some("-g".to_owned());
+        }
         const WHY: &str = "lets ccache see that one side has debug info";
         draft.replace(WHY, |arg| (info(arg).is_some() && !arg.is_guarded()).then(|| guarded(arg)));
         draft.insert(WHY, ["-g", CCACHE_SKIP, "-g0"], |arg| info(arg).is_some());
