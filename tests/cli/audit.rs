@@ -172,3 +172,18 @@ fn explain_takes_one_files_command_from_a_database() {
     sandbox.run("splitcc explain -p b a.hip").refused("may be .*x/a.hip or .*y/a.hip");
     sandbox.run("splitcc explain -p b a.hpp").refused("no entry is for a.hpp");
 }
+
+#[test]
+fn a_database_may_be_larger_than_the_memory() {
+    let sandbox = Sandbox::new();
+    let mut large = entry(".", "a.hip", "splitcc clang++ -g --offload-arch=gfx1100");
+    large["note"] = json!("x".repeat(1 << 20));
+    let database = format!("[{}]", vec![large.to_string(); 160].join(","));
+    sandbox.write("compile_commands.json", database);
+    let report = sandbox.shell("ulimit -v 120000; splitcc audit --json .").ok().json();
+    assert_eq!(report["entries"], 160);
+
+    large["note"] = json!("x".repeat(9 << 20));
+    sandbox.write("compile_commands.json", format!("[{large}]"));
+    sandbox.run("splitcc audit .").refused("compile_commands.json.*8 MiB");
+}

@@ -112,22 +112,41 @@ pub fn register(suite: &mut Suite) {
     for (way, script, start) in [
         ("as the launcher", "exec ccache \"$@\"", "wrap clang++-19"),
         ("as CMake's launcher", "exec \"${CACHE:-ccache}\" \"$@\"", "--compiler=clang++-19 wrap clang++-19"),
+        ("named by a variable", "exec \"$SITE\" clang++-19 \"$@\"", "wrap"),
         ("as the compiler", "exec \"$HOME/bin/ccache\" clang++-19 \"$@\"", "wrap"),
     ] {
-        for (cache, is_faulty) in [("ccache", false), ("ccache411", true), ("ccache414", false)] {
+        for cache in ["ccache", "ccache411", "ccache414"] {
             suite.add(format!("inside a script {way} [{cache}]"), &[cache, "clang19"], move |sandbox| {
                 sandbox
                     .link("bin/ccache", tools::path(cache))
                     .script("bin/wrap", script)
                     .write("k.cpp", WITNESS);
-                for _ in 0..2 {
-                    let outcome = sandbox.run(&format!("splitcc {start} -nogpuinc -nogpulib {ARGS}")).ok();
-                    assert_eq!(outcome.warnings(), Vec::from_iter(is_faulty.then_some("cache-order")));
-                    assert_host(sandbox, "k.o", "at O0");
-                }
-                assert_eq!(ccache_count(sandbox, "", &["direct_cache_hit"]), u32::from(!is_faulty));
+                let compile = format!("SITE=ccache splitcc {start} -nogpuinc -nogpulib {ARGS}");
+                ccache_hits(sandbox, &compile);
+                let sided = "#if defined ON_HOST == defined __HIP_DEVICE_COMPILE__\n#error\n#endif\n";
+                sandbox.write("k.cpp", format!("{sided}{WITNESS}"));
+                sandbox
+                    .write("splitcc.toml", "profiles.debug.host.flags = '-DON_HOST'")
+                    .run(&compile)
+                    .quiet();
+                assert_host(sandbox, "k.o", "at O0");
             });
         }
+    }
+    for cache in ["ccache", "ccache411", "ccache414"] {
+        let with_cache = move |test: fn(&Sandbox)| {
+            move |sandbox: &Sandbox| test(sandbox.link("bin/ccache", tools::path(cache)))
+        };
+        suite.add(
+            format!("it sees one side's debug info and coverage [{cache}]"),
+            &[cache, "clang19"],
+            with_cache(one_sides_flags),
+        );
+        suite.add(
+            format!("one source links as two rdc objects [{cache}]"),
+            &[cache, "clang22"],
+            with_cache(two_rdc_objects),
+        );
     }
     suite.add("hipcc's flag variable leaves no stale object", &["ccache", "hipcc5"], |sandbox| {
         sandbox.write("k.cpp", "#ifdef FLAG\nint flag_on;\n#else\nint flag_off;\n#endif\n");
@@ -142,6 +161,40 @@ pub fn register(suite: &mut Suite) {
         assert_eq!(ccache_count(sandbox, "", &["direct_cache_hit", "preprocessed_cache_hit"]), 1);
     });
     suite.add("two checkouts share a cache on Redis", &["ccache", "clang19", "redis-server"], shared_cache);
+}
+
+fn one_sides_flags(sandbox: &Sandbox) {
+    let policy = "profiles.debug = { device.debug = 'none', host_only = ['--coverage', '-fstack-usage'] }";
+    let compile = format!("splitcc ccache {} {ARGS}", tools::bare("clang19"));
+    sandbox.write("splitcc.toml", policy);
+    for checkout in ["one", "two", "two"] {
+        sandbox
+            .write(&format!("{checkout}/k.cpp"), WITNESS)
+            .run(&compile)
+            .current_dir(sandbox.path(checkout))
+            .quiet();
+        let info = sandbox.run(&format!("readelf --debug-dump=info {checkout}/k.o")).ok().stdout;
+        assert_matches(&info, &format!("DW_AT_comp_dir[^\n]*/{checkout}\n"));
+    }
+    assert_eq!(ccache_count(sandbox, "", &["direct_cache_hit", "preprocessed_cache_hit"]), 1);
+    sandbox.write("k.cpp", format!("{WITNESS}int counted() {{ return 1; }}\n"));
+    for (flag, file) in [("--coverage", "k.gcno"), ("-fstack-usage", "k.su")] {
+        sandbox.shell(&format!("{compile} {flag}; rm {file}; {compile} {flag}; test -s {file}")).ok();
+    }
+}
+
+fn two_rdc_objects(sandbox: &Sandbox) {
+    sandbox.write("k.hip", "static __global__ void fill(int* p) { *p = 1; }\n__attribute__((used)) static void* kept = (void*)fill;\n");
+    let flags = "-g --offload-arch=gfx90a -fgpu-rdc -fPIC";
+    for name in ["a", "b", "a"] {
+        sandbox
+            .run(&format!("splitcc ccache {} {flags} -c k.hip -o {name}.o", tools::tiny("clang22")))
+            .quiet();
+    }
+    assert_eq!(ccache_count(sandbox, "", &["direct_cache_hit", "preprocessed_cache_hit"]), 1);
+    sandbox
+        .run(&format!("splitcc {} {flags} --hip-link -no-hip-rt -shared a.o b.o", tools::bare("clang22")))
+        .ok();
 }
 
 fn ccache_count(sandbox: &Sandbox, variables: &str, counters: &[&str]) -> u32 {

@@ -21,6 +21,7 @@ mod precompile;
 mod response;
 mod sound;
 mod split;
+mod surroundings;
 mod sycl;
 mod verify;
 
@@ -68,6 +69,7 @@ fn main() {
         ("links", links::register),
         ("split", split::register),
         ("caches", caches::register),
+        ("surroundings", surroundings::register),
         ("inspect", inspect::register),
         ("harmless", harmless::register),
         ("incremental", incremental::register),

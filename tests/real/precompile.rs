@@ -365,7 +365,7 @@ pub fn register(suite: &mut Suite) {
 fn verdict(sandbox: &Sandbox, project: &Project, command: &str) -> String {
     project.write(sandbox);
     for _ in 0..2 {
-        difference(sandbox, command, false).into_iter().for_each(|difference| panic!("{difference}"));
+        assert_eq!(difference(sandbox, command, false), None);
     }
     steps(sandbox, "headers").remove(0)
 }
@@ -403,9 +403,7 @@ fn changes(sandbox: &Sandbox) {
     let mut project = Project { top: vec![TOP_LINES[2], TOP_LINES[3], TOP_LINES[6]], ..Project::default() };
     let check = |project: &Project, wanted: &str| {
         project.write(sandbox);
-        difference(sandbox, &command("clang22", "-MD"), false)
-            .into_iter()
-            .for_each(|difference| panic!("{difference}"));
+        assert_eq!(difference(sandbox, &command("clang22", "-MD"), false), None);
         assert_matches(&steps(sandbox, "headers")[1], wanted);
     };
     check(&project, "not been built");

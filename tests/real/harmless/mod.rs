@@ -58,11 +58,12 @@ const POLICY: &str = "[profiles.lean]\nhost = { opt = 0, debug = 'full' }\ndevic
                       [profiles.device-info]\ndevice.debug = 'none'";
 
 /// The level and debug info that a profile asks for the host and the device. `-` is as the command has it.
-fn asked(profile: &str) -> [&'static str; 2] {
+fn asked(profile: &str, typed: &str) -> [&'static str; 2] {
     match profile {
         "debug" => ["O0 full", "O2 lines"],
         "relwithdebinfo" => ["- -", "- lines"],
         "release" => ["- -", "- -"],
+        "device-debug" if typed.contains("-fsycl") && !typed.contains("native_cpu") => ["O0 full", "O0 full"],
         "device-debug" => ["O0 full", "Og full"],
         "unoptimized" => ["O0 full", "O0 full"],
         "lean" => ["O0 full", "O3 none"],
@@ -139,7 +140,7 @@ fn check(sandbox: &Sandbox, driver: &'static str, count: usize, mut dice: Dice) 
             sets_targets: options.contains("--arch"),
         };
         let mut fault = new_diagnostics(&alone, &through)
-            .or_else(|| judge.other_settings(&pair, asked(report["profile"].as_str().unwrap())))
+            .or_else(|| judge.other_settings(&pair, asked(report["profile"].as_str().unwrap(), &typed)))
             .or_else(|| judge.other_words(&pair));
         if fault.is_none() && is_real {
             let alone = run("", "");
