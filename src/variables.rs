@@ -45,6 +45,11 @@ impl Variables {
         self.get(name).map(|value| value.to_string_lossy().into_owned())
     }
 
+    /// Bazel runs each action with this `PWD`.
+    pub fn is_bazel_action(&self) -> bool {
+        self.get("PWD").is_some_and(|folder| folder == "/proc/self/cwd")
+    }
+
     /// Whether a variable is set to anything but a word for "no".
     pub fn is_on(&self, name: &str) -> bool {
         let is_no =

@@ -93,8 +93,8 @@ struct Reading {
     above: Option<Above>,
     /// The compiler's name is that of a link to splitcc.
     is_linked: bool,
-    /// That link is a stand-in for a build tool that follows a compiler's links.
-    is_stand_in: bool,
+    /// Bazel has called one of `run`'s stand-ins.
+    is_bazels: bool,
     is_disabled: bool,
     is_already_planned: bool,
 }
@@ -150,9 +150,7 @@ impl Reading {
         let above = whole_build::follow_link(&link, &mut chain, site);
         Ok(Self {
             is_linked: is_linked && above.is_none(),
-            is_stand_in: is_linked
-                && whole_build::is_on_path_entry(&link, site)
-                && site.machine.link_target(&site.path(&link)).is_none(),
+            is_bazels: is_linked && variables.is_bazel_action() && whole_build::is_on_path_entry(&link, site),
             is_disabled: variables.is_on("SPLITCC_DISABLE") || chain.variables.is_on("SPLITCC_DISABLE"),
             is_already_planned: variables.is_on(marks::PLANNED),
             chain,
@@ -185,7 +183,7 @@ impl Findings {
     fn route_for(&mut self, reading: &Reading, policy: Option<&Policy>, site: Site) -> Route {
         match policy.and_then(|policy| policy.compiler_path(&reading.chain.compiler)) {
             Some(configured) => self.route(configured.value.clone().into(), false, site),
-            None if reading.is_stand_in => {
+            None if reading.is_bazels => {
                 self.route(reading.chain.compiler.clone(), true, site).resolved_like_bazel(site)
             }
             None => self.route(reading.chain.compiler.clone(), reading.is_linked, site),

@@ -15,8 +15,8 @@ use crate::policy::relative;
 pub fn plan(draft: &mut Draft, cx: &Context) -> Option<String> {
     // GCC has no such flag, and sccache will not cache a command that has it.
     let can_list = draft.compiler.driver.takes_clang_options() && cx.cache != Some(Cache::Sccache);
-    // Bazel runs each action with this PWD, and refuses a dependency that the rule has not declared.
-    let is_bazels = cx.site.variables.get("PWD").is_some_and(|folder| folder == "/proc/self/cwd");
+    // Bazel refuses a dependency that the rule has not declared.
+    let is_bazels = cx.site.variables.is_bazel_action();
     if cx.policy.file.is_none() || !can_list || is_bazels || cx.policy.build.watches_policy {
         return None;
     }

@@ -4,6 +4,7 @@
 use crate::Suite;
 use crate::caches::{WITNESS, assert_host};
 use crate::examples::targets_in;
+use crate::support::jobs::{self, Job};
 use crate::support::{Run, Sandbox, assert_matches, tools};
 
 const DEVICE_CODE: &str = "__attribute__((device)) int kept = 1;\n";
@@ -51,6 +52,18 @@ pub fn register(suite: &mut Suite) {
         sandbox.write("k.hip", DEVICE_CODE).run(&compile).quiet();
         assert_eq!(targets_in(sandbox, "k.o"), "gfx1031");
     });
+    suite.add("only Bazel has a compiler's links resolved", &["clang22"], |sandbox| {
+        let compile =
+            format!("{} -g --offload-arch=gfx90a -c k.hip", tools::bare("clang22").replace("/usr/bin/", ""));
+        sandbox.write("WORKSPACE", "").write("k.hip", WITNESS);
+        let said = |line: &str| sandbox.run(&format!("SPLITCC_VERBOSE=1 splitcc run -- {line}")).ok().stderr;
+        assert_matches(&said(&compile), "/usr/bin/clang\\+\\+-22 ");
+        assert_matches(
+            &said(&format!("env PWD=/proc/self/cwd {compile} -no-canonical-prefixes")),
+            "llvm-22/bin/clang ",
+        );
+        assert_host(sandbox, "k.o", "at O0");
+    });
     suite.add("an override looks inside a unity build", &["cmake3", "ninja", "hipcc5"], unity_build);
     suite.add("a new wavefront size is pointed out", &[], wavefront_size);
     suite.add("a strict target is a target of its own", &[], |sandbox| {
@@ -72,6 +85,18 @@ pub fn register(suite: &mut Suite) {
             if is_verified {
                 sandbox.run(&format!("splitcc explain --verify {line}")).ok();
             }
+        });
+    }
+    for driver in ["clang19", "clang22"] {
+        suite.add(format!("a joined -mllvm reaches one side [{driver}]"), &[driver], move |sandbox| {
+            sandbox
+                .write("k.hip", "")
+                .write("splitcc.toml", "profiles.debug.host.flags = '-mllvm=-inline-threshold=7'");
+            let line = format!("splitcc {} -g --offload-arch=gfx90a -c k.hip '-###'", tools::bare(driver));
+            let has_it =
+                |job: &Job| (job.is_device, job.words.iter().any(|word| word == "-inline-threshold=7"));
+            let found: Vec<_> = jobs::read(&sandbox.run(&line).ok().stderr).iter().map(has_it).collect();
+            assert_eq!(found, [(true, false), (false, true)]);
         });
     }
     suite.add("device-debug shows a SYCL kernel's variables", &["icpx", "gdb"], |sandbox| {

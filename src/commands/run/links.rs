@@ -42,10 +42,13 @@ impl Links {
     ) -> Result<Self> {
         let program = setup::this_program()?;
         let mut layout = Layout::from([("splitcc".into(), program.clone())]);
-        // PyTorch finds ROCm from the real path of the hipcc on PATH, so hipcc is reached from below.
+        // PyTorch finds ROCm from the real path of the hipcc on PATH, so hipcc is reached from below. But
+        // Bazel, which takes its compiler from CC, clears the variable that leads there.
         let mut names = setup::compiler_names(policy, site);
         names.retain(|name| {
-            !whole_build::takes_clang_from_folder(name) || policy.compiler_path(name.as_ref()).is_some()
+            (follows_links && site.variables.get("CC") == Some(name.as_ref()))
+                || !whole_build::takes_clang_from_folder(name)
+                || policy.compiler_path(name.as_ref()).is_some()
         });
         let stand_ins = if follows_links { std::mem::take(&mut names) } else { BTreeSet::new() };
         names.extend(locate::program("cmake".as_ref(), site).map(|_| "cmake".to_owned()));
