@@ -6,7 +6,7 @@ use std::rc::Rc;
 use anyhow::{Result, anyhow};
 use toml::de::DeTable;
 
-use super::value::{Document, Value, named};
+use super::value::{Document, TOP_KEYS, Value, named};
 use super::{
     AUTO, ArchKeys, CompilerEntry, FlagPatterns, Mode, Override, Policy, Profile, Rules, Severity, SideRules,
     SourcePatterns, Sourced,
@@ -25,7 +25,13 @@ pub fn merge(policy: &mut Policy, text: &str, path: Option<Rc<Path>>, warning_id
         let at = error.span().map_or(0, |span| span.start);
         let start = text.get(..at).and_then(|before| before.rfind('\n')).map_or(0, |end| end + 1);
         let line = text[start..].lines().next().unwrap_or_default();
-        anyhow!("{}: not valid TOML: {}, in {}", document.origin(at), error.message(), cite(line.trim()))
+        let is_repeated = ["duplicate key", "cannot extend"].iter().any(|start| error.message().starts_with(start));
+        let fix = if is_repeated {
+            "; move these settings into the table that the file already has for them, and keep one line for each key"
+        } else {
+            ""
+        };
+        anyhow!("{}: not valid TOML: {}, in {}{fix}", document.origin(at), error.message(), cite(line.trim()))
     })?;
     for (key, value) in named(document.entries(table.get_ref()))? {
         match key.as_str() {
@@ -41,17 +47,7 @@ pub fn merge(policy: &mut Policy, text: &str, path: Option<Rc<Path>>, warning_id
                 policy.compilers =
                     entries.into_iter().map(|entry| compiler(entry, folder)).collect::<Result<_>>()?;
             }
-            _ => {
-                return Err(value.unknown_key(&[
-                    "profile",
-                    "fast",
-                    "profiles",
-                    "arch",
-                    "cache",
-                    "warnings",
-                    "compilers",
-                ]));
-            }
+            _ => return Err(value.unknown_key(&TOP_KEYS)),
         }
     }
     Ok(())
@@ -205,7 +201,7 @@ fn flags(value: Value, applies_to: &AppliesTo) -> Result<Sourced<Vec<Arg>>> {
             _ if *applies_to != AppliesTo::Both
                 && (arg.carrier != Carrier::None || parse::as_one_word(arg).is_none()) =>
             {
-                "cannot go to one side, as compilers take a single word there; put it in the profile's `flags`"
+                "cannot go to one side, as compilers take a single word there; join it with `=`, or put it in the profile's `flags`"
             }
             _ => "",
         };

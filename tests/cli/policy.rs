@@ -292,3 +292,26 @@ fn a_policy_outside_the_tree_is_listed_only_if_make_can_read_its_path() {
     let told = sandbox.run("splitcc explain --policy a:b/p.toml clang -MD -c a.c").quiet().stdout;
     assert_matches(&told, "an edit to the policy will not rebuild");
 }
+
+#[test]
+fn a_line_in_the_wrong_place_of_inits_file_is_told_where_to_go() {
+    let sandbox = Sandbox::new();
+    sandbox.run("splitcc init").quiet();
+    let built_in = sandbox.read("splitcc.toml");
+    for (policy, fix) in [
+        (
+            format!("{built_in}fast = true\n"),
+            "`fast` is below a .heading.*move this line above the first heading",
+        ),
+        (
+            format!("{built_in}  Arch.targets = []\r\n"),
+            "`Arch` is below a .heading.*in the table of that name",
+        ),
+        (
+            format!("arch.targets = ['gfx942']\n{built_in}"),
+            "move these settings into the table that the file already has",
+        ),
+    ] {
+        sandbox.write("splitcc.toml", policy).run(&format!("splitcc --dry-run {COMPILE}")).refused(fix);
+    }
+}
