@@ -22,9 +22,8 @@ Variables:
   SPLITCC_DISABLE=1                              Run the command untouched, reading no policy
   SPLITCC_VERBOSE=1                              Print the final command on stderr
 
-Examples:
+More examples:
   splitcc explain hipcc -g --offload-arch=gfx1100 -c kernel.hip
-  splitcc run -- make
   make CXX=\"splitcc hipcc\"
   splitcc setup ~/.splitcc
   cmake -B build -DCMAKE_PROJECT_TOP_LEVEL_INCLUDES=$HOME/.splitcc/splitcc.cmake
@@ -35,6 +34,7 @@ Exit status:
 
 #[derive(Parser)]
 #[command(name = "splitcc", version, about, args_override_self = true)]
+#[command(before_help = "Example: splitcc run --fast -- make")]
 #[command(override_usage = USAGE, after_help = AFTER_HELP)]
 pub struct CommandLine {
     #[command(flatten)]
@@ -48,6 +48,7 @@ pub struct CommandLine {
 pub enum Command {
     /// Run any build, with its compiles going through splitcc
     #[command(override_usage = "splitcc run [OPTIONS] -- COMMAND...")]
+    #[command(before_help = "Example: splitcc run --fast -- make")]
     Run {
         #[command(flatten)]
         options: PolicyOptions,
@@ -56,6 +57,7 @@ pub enum Command {
     #[command(
         override_usage = "splitcc explain [--json] [--verify] [OPTIONS] COMPILER ARGS...\n       splitcc explain [--json] [--verify] [OPTIONS] -p BUILD FILE"
     )]
+    #[command(before_help = "Example: splitcc explain hipcc -O0 -g --offload-arch=gfx1100 -c kernel.hip")]
     Explain {
         /// Print JSON
         #[arg(long)]
@@ -73,6 +75,7 @@ pub enum Command {
         options: Options,
     },
     /// Show what splitcc does to a whole project; exit 1 if a warning remains
+    #[command(before_help = "Example: splitcc audit build")]
     Audit {
         /// Print JSON
         #[arg(long)]
@@ -86,6 +89,7 @@ pub enum Command {
         path: PathBuf,
     },
     /// Show the GPU code in built files
+    #[command(before_help = "Example: splitcc inspect --require gfx1100 build/app")]
     Inspect {
         /// Print JSON
         #[arg(long)]
@@ -98,6 +102,7 @@ pub enum Command {
         paths: Vec<PathBuf>,
     },
     /// Find per-chip #if tests that a generic target silently misses
+    #[command(before_help = "Example: splitcc lint --arch gfx12-generic src")]
     Lint {
         /// The targets to check, in place of the policy's
         #[arg(long, value_name = "LIST")]
@@ -110,6 +115,7 @@ pub enum Command {
         paths: Vec<PathBuf>,
     },
     /// Show what recent compiles reused, and why they did not reuse the rest
+    #[command(before_help = "Example: splitcc why kernel.hip")]
     Why {
         /// Print JSON
         #[arg(long)]
@@ -118,6 +124,7 @@ pub enum Command {
         file: Option<PathBuf>,
     },
     /// Show or clear the store of reusable code and headers
+    #[command(before_help = "Example: splitcc cache --clear")]
     Cache {
         /// Print JSON
         #[arg(long)]
@@ -130,18 +137,22 @@ pub enum Command {
         policy: Option<PathBuf>,
     },
     /// Write a commented splitcc.toml here
+    #[command(before_help = "Example: splitcc init")]
     Init,
     /// Write compiler links and a CMake module
+    #[command(before_help = "Example: splitcc setup ~/.splitcc")]
     Setup {
         /// The folder for bin/ and splitcc.cmake
         dir: PathBuf,
     },
     /// Print shell completions
+    #[command(before_help = "Example: splitcc completions bash > splitcc.bash")]
     Completions {
         #[arg(ignore_case = true)]
         shell: Shell,
     },
     /// Print the manual page
+    #[command(before_help = "Example: splitcc man > splitcc.1")]
     Man,
     /// For the CMake module: remove what the policy would now build differently
     #[command(hide = true)]

@@ -54,3 +54,17 @@ fn a_stored_module_of_format_1_is_its_own() {
         assert_ne!(sandbox.bytes("d/splitcc.cmake"), stored);
     }
 }
+
+#[test]
+fn each_commands_help_starts_with_an_example_of_it() {
+    let sandbox = Sandbox::new();
+    let help = sandbox.run("splitcc --help").quiet().stdout;
+    assert!(help.starts_with("Example: splitcc "));
+    let listed = help.split_once("Commands:\n").unwrap().1.split_once("\n\n").unwrap().0;
+    let names: Vec<&str> = listed.lines().filter_map(|line| line.split_whitespace().next()).collect();
+    assert!(names.contains(&"why"));
+    for name in names.into_iter().filter(|&name| name != "help") {
+        let own = sandbox.run(&format!("splitcc {name} --help")).quiet().stdout;
+        assert!(own.starts_with(&format!("Example: splitcc {name}")), "{own}");
+    }
+}
