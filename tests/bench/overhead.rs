@@ -89,9 +89,9 @@ pub fn under_run(sandbox: &Sandbox, limits: &mut Limits) {
         let mut commands = [sandbox.run(&line), sandbox.run(&line)];
         commands[1].envs(variables.clone()).env("SPLITCC_RUN_TALLY", sandbox.path("tally"));
         commands.iter_mut().for_each(|command| _ = command.stderr(std::process::Stdio::null()));
-        let seen = sandbox.bytes("tally").len();
+        let seen = sandbox.read("tally").lines().count();
         let times = race(&mut commands, 200);
-        assert_eq!(sandbox.bytes("tally").len(), seen + 200);
+        assert_eq!(sandbox.read("tally").lines().count(), seen + 200);
         limits.at_most(&format!("ms added to {name}"), times[1] - times[0], 5.0);
     }
 }

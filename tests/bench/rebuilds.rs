@@ -1,4 +1,4 @@
-//! Parallel and incremental builds, against the same split built by the driver.
+//! The speed settings, against the same split built by the driver.
 
 use std::time::Instant;
 
@@ -6,60 +6,195 @@ use crate::support::{Run, Sandbox, tools};
 use crate::{Limits, median};
 
 const ROUNDS: usize = 3;
-const FAST: &str = "plain/splitcc --jobs auto --incremental";
-const TARGETS: [(&str, &str, [f64; 2]); 2] = [
-    ("two targets", "--offload-arch=gfx1100,gfx942", [0.65, 0.20]),
-    ("one target", "--offload-arch=gfx1100", [1.12, 0.35]),
-];
+const SPLIT: &str = "plain/splitcc";
+const FAST: &str = "plain/splitcc --fast";
+/// Without `precompile`, the object is the driver's, byte for byte.
+const EXACT: &str = "plain/splitcc --jobs auto --incremental";
+const ONE_TARGET: &str = "--offload-arch=gfx1100";
+const TWO_TARGETS: &str = "--offload-arch=gfx1100,gfx942";
 
-fn seconds(sandbox: &Sandbox, line: &str) -> f64 {
-    let start = Instant::now();
-    sandbox.run(line).quiet();
-    start.elapsed().as_secs_f64()
+/// A source, and the text in one of its kernels before which a factor can go.
+#[derive(Clone, Copy)]
+struct Source(&'static str, &'static str);
+
+const LIBRARY: Source = Source("library.hip", "factor / (1 +");
+const HEAVY: Source = Source("heavy.hip", "vectors[row");
+const SYCL: Source = Source("sycl_heavy.cpp", "row[i] / (2 +");
+
+impl Source {
+    /// Copies it to `k.cpp`, with a header of the project's below its own includes.
+    fn write(self, sandbox: &Sandbox) {
+        let text = sandbox.copy(&format!("tests/kernels/{}", self.0), "k.cpp").read("k.cpp");
+        let end = text.rfind("#include").and_then(|at| Some(at + text[at..].find('\n')?)).unwrap();
+        sandbox.write("k.cpp", format!("{}\n#include \"own.h\"{}", &text[..end], &text[end..]));
+        sandbox.write("own.h", "inline int own() { return 1; }\n");
+    }
+
+    fn edit_kernel(self, sandbox: &Sandbox) {
+        replace(sandbox, "k.cpp", self.1, &format!("1.5f * {}", self.1));
+    }
+}
+
+fn replace(sandbox: &Sandbox, file: &str, old: &str, new: &str) {
+    let text = sandbox.read(file);
+    assert!(text.contains(old), "{file} has no {old}");
+    sandbox.write(file, text.replacen(old, new, 1));
 }
 
 fn edit_host(sandbox: &Sandbox) {
-    sandbox.write("k.cpp", sandbox.read("k.cpp").replace("int status = ", "int status = 1 + "));
+    replace(sandbox, "k.cpp", "int status = ", "int status = 1 + ");
 }
 
-pub fn run(sandbox: &Sandbox, limits: &mut Limits) {
-    if !tools::is_installed("hip6") {
-        return println!("  skipped: needs clang 22 and the HIP 6 prefix");
-    }
-    sandbox.copy("tests/kernels/heavy.hip", "k.cpp");
-    let compile = |start: &str, flags: &str| {
-        format!("{start} {} {flags} -cuid=fixed -x hip -c k.cpp -o k.o", tools::hip("clang22").0)
+/// A host edit that also moves every kernel down a line.
+fn edit_host_above_kernels(sandbox: &Sandbox) {
+    edit_host(sandbox);
+    replace(sandbox, "k.cpp", "\"own.h\"\n", "\"own.h\"\nint declared(int);\n");
+}
+
+fn compile(start: &str, flags: &str) -> String {
+    format!("{start} {} -g {flags} -cuid=fixed -x hip -c k.cpp -o k.o", tools::hip("clang22").0)
+}
+
+fn seconds(sandbox: &Sandbox, line: &str) -> f64 {
+    let start = Instant::now();
+    sandbox.run(line).ok();
+    start.elapsed().as_secs_f64()
+}
+
+/// The processor time of a command and all its children.
+fn cpu_seconds(sandbox: &Sandbox, line: &str) -> f64 {
+    let report = sandbox.run(&format!("/usr/bin/time -f '%U %S' {line}")).ok().stderr;
+    report.lines().last().unwrap().split(' ').map(|part| part.parse::<f64>().unwrap()).sum()
+}
+
+/// The median of each figure over the rounds. Each round starts with an empty cache.
+fn medians<const N: usize>(sandbox: &Sandbox, round: impl Fn() -> [f64; N]) -> [f64; N] {
+    let measure = |_| {
+        sandbox.run("plain/splitcc cache --clear").ok();
+        round()
     };
-    for (name, targets, [cold_limit, edit_limit]) in TARGETS {
-        let debug = format!("-g {targets}");
-        let mut rounds = Vec::new();
-        for _ in 0..ROUNDS {
-            sandbox.run("plain/splitcc cache --clear").ok();
-            let cold = seconds(sandbox, &compile(FAST, &debug));
-            edit_host(sandbox);
-            let edited = seconds(sandbox, &compile(FAST, &debug));
-            let object = sandbox.bytes("k.o");
-            let split = seconds(sandbox, &compile("plain/splitcc", &debug));
-            assert!(object == sandbox.bytes("k.o"), "the object is not the driver's");
-            rounds.push([split, cold, edited]);
-        }
-        let [split, cold, edited] =
-            [0, 1, 2].map(|index| median(rounds.iter().map(|times| times[index]).collect()));
+    let rounds: Vec<[f64; N]> = (0..ROUNDS).map(measure).collect();
+    std::array::from_fn(|index| median(rounds.iter().map(|figures| figures[index]).collect()))
+}
+
+fn has(needs: &[&str]) -> bool {
+    let missing: Vec<&&str> = needs.iter().filter(|tool| !tools::is_installed(tool)).collect();
+    if !missing.is_empty() {
+        println!("  skipped: needs {missing:?}");
+    }
+    missing.is_empty()
+}
+
+/// `--fast` on a file that is mostly headers, and on one that is mostly kernels.
+pub fn hip(sandbox: &Sandbox, limits: &mut Limits) {
+    if !has(&["hip6", "thrust", "ccache"]) {
+        return;
+    }
+    for (name, source, targets, [cold_limit, edit_limit]) in [
+        ("A header-heavy HIP file", LIBRARY, ONE_TARGET, [0.85, 0.10]),
+        ("A kernel-heavy HIP file", HEAVY, TWO_TARGETS, [0.70, 0.07]),
+    ] {
+        let time = |start: &str| seconds(sandbox, &compile(start, targets));
+        let [split, cold, megabytes, host, kernel, header] = medians(sandbox, || {
+            source.write(sandbox);
+            let (split, cold) = (time(SPLIT), time(FAST));
+            let used = sandbox.run("du -sb .cache/splitcc").ok().stdout;
+            let megabytes = used.split('\t').next().unwrap().parse::<f64>().unwrap() / 1e6;
+            edit_host_above_kernels(sandbox);
+            let host = time(FAST);
+            source.edit_kernel(sandbox);
+            let kernel = time(FAST);
+            replace(sandbox, "own.h", "return ", "return 1 + ");
+            [split, cold, megabytes, host, kernel, time(FAST)]
+        });
+        // Neither of these gains from an earlier build, since ccache misses after any edit.
+        let optimised = seconds(sandbox, &compile("", &format!("-O2 {targets}")));
+        let ccache = time("plain/splitcc ccache");
         println!(
-            "  {name}: the driver's split {split:.1} s, cold {cold:.1} s, after a host edit {edited:.1} s"
+            "  {}: the driver's split {split:.1} s, -O2 -g {optimised:.1} s, ccache {ccache:.1} s",
+            source.0
         );
-        // ccache misses after any edit, so its cold time is its time after one.
-        for (other, line) in [
-            ("ccache", compile("plain/splitcc ccache", &debug)),
-            ("-O2 -g", compile("", &format!("-O2 {debug}"))),
-        ] {
-            let time = seconds(sandbox, &line);
-            println!("  {name}: {other} {time:.1} s, {:.2} times the split", time / split);
-        }
+        println!("    --fast: cold {cold:.1} s, using {megabytes:.0} MB of disk");
+        println!(
+            "    after a host edit {host:.2} s, a kernel edit {kernel:.2} s, a header edit {header:.2} s"
+        );
+        limits.at_most(&format!("{}, cold", source.0), cold / split, cold_limit);
+        limits.at_most(&format!("{}, after a host edit", source.0), host / split, edit_limit);
+        limits.chart.add(name, [optimised, ccache, host]);
+    }
+    full_store(sandbox, &compile(FAST, TWO_TARGETS), limits);
+}
+
+/// Two sources for a CPU and a GPU, both built ahead of time.
+pub fn sycl(sandbox: &Sandbox, limits: &mut Limits) {
+    if !has(&["icpx", "ocloc", "ccache"]) {
+        return;
+    }
+    sandbox.link("bin/ocloc", tools::path("ocloc")).copy(&format!("tests/kernels/{}", SYCL.0), "second.cpp");
+    let time = |start: &str, rest: &str| {
+        let icpx =
+            format!("{} -fsycl -fsycl-targets=spir64_x86_64,intel_gpu_bmg_g21 -g", tools::path("icpx"));
+        seconds(sandbox, &format!("{} {start} {icpx} {rest}", tools::sycl_runtime()))
+    };
+    let (first, second, link) = ("-DPART=1 -c k.cpp", "-DPART=2 -c second.cpp", "k.o second.o -o app");
+    time(SPLIT, second);
+    let [split_compile, split_link, cold_link, host_compile, host_link] = medians(sandbox, || {
+        SYCL.write(sandbox);
+        let (split_compile, split_link) = (time(SPLIT, first), time(SPLIT, link));
+        time(FAST, first);
+        let cold_link = time(FAST, link);
+        edit_host(sandbox);
+        [split_compile, split_link, cold_link, time(FAST, first), time(FAST, link)]
+    });
+    let ccache = time("plain/splitcc ccache", link);
+    [first, second].iter().for_each(|source| _ = time("", &format!("-O2 {source}")));
+    let optimised = time("", &format!("-O2 {link}"));
+    println!("  link: the driver's split {split_link:.1} s, -O2 -g {optimised:.1} s, ccache {ccache:.1} s");
+    println!("    --fast: cold {cold_link:.1} s, after a host edit {host_link:.2} s");
+    println!(
+        "  compile: the driver's split {split_compile:.1} s, --fast after a host edit {host_compile:.1} s"
+    );
+    limits.at_most("cold link", cold_link / split_link, 0.75);
+    limits.at_most("link after a host edit", host_link / split_link, 0.25);
+    limits.at_most("compile after a host edit", host_compile / split_compile, 0.75);
+    limits.chart.add("A SYCL link", [optimised, ccache, host_link]);
+}
+
+/// What `jobs` and `incremental` cost where there is nothing to reuse, and that their objects are the driver's.
+pub fn cold(sandbox: &Sandbox, limits: &mut Limits) {
+    if !has(&["hip6", "thrust"]) {
+        return;
+    }
+    for flags in ["", "-ffast-math", "-fgpu-rdc", "--offload-new-driver"] {
+        let time = |start: &str| cpu_seconds(sandbox, &compile(start, &format!("{ONE_TARGET} {flags}")));
+        let [split, cold, kernel] = medians(sandbox, || {
+            LIBRARY.write(sandbox);
+            let (split, cold) = (time(SPLIT), time(EXACT));
+            LIBRARY.edit_kernel(sandbox);
+            [split, cold, time(EXACT)]
+        });
+        let name = format!("{} {flags}", LIBRARY.0);
+        limits.at_most(&format!("{}, CPU time, cold", name.trim_end()), cold / split, 1.3);
+        limits.at_most(&format!("{}, CPU time after a kernel edit", name.trim_end()), kernel / split, 1.3);
+    }
+    for (name, source, targets, [cold_limit, edit_limit]) in [
+        ("library.hip", LIBRARY, ONE_TARGET, [0.7, 1.0]),
+        ("heavy.hip, two targets", HEAVY, TWO_TARGETS, [0.65, 0.20]),
+        ("heavy.hip, one target", HEAVY, ONE_TARGET, [1.12, 0.35]),
+    ] {
+        let time = |start: &str| seconds(sandbox, &compile(start, targets));
+        let [cold, edited, split] = medians(sandbox, || {
+            source.write(sandbox);
+            let cold = time(EXACT);
+            edit_host(sandbox);
+            let (edited, object) = (time(EXACT), sandbox.bytes("k.o"));
+            let split = time(SPLIT);
+            assert!(object == sandbox.bytes("k.o"), "the object is not the driver's");
+            [cold, edited, split]
+        });
         limits.at_most(&format!("{name}, cold"), cold / split, cold_limit);
         limits.at_most(&format!("{name}, after a host edit"), edited / split, edit_limit);
     }
-    full_store(sandbox, &compile(FAST, &format!("-g {}", TARGETS[1].1)), limits);
 }
 
 fn full_store(sandbox: &Sandbox, line: &str, limits: &mut Limits) {

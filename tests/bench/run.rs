@@ -5,6 +5,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod chart;
 mod commands;
 mod gains;
 mod overhead;
@@ -18,6 +19,8 @@ use support::{Run, Sandbox};
 #[derive(Default)]
 pub struct Limits {
     missed: usize,
+    /// The rebuild times that the README's picture shows.
+    pub chart: chart::Chart,
 }
 
 impl Limits {
@@ -63,8 +66,10 @@ pub fn peak_memory(sandbox: &Sandbox, line: &str) -> f64 {
 
 fn main() -> ExitCode {
     type Section = fn(&Sandbox, &mut Limits);
-    let sections: [(&str, Section); 8] = [
-        ("rebuilds", rebuilds::run),
+    let sections: [(&str, Section); 10] = [
+        ("rebuilds", rebuilds::hip),
+        ("sycl", rebuilds::sycl),
+        ("cold", rebuilds::cold),
         ("run", overhead::under_run),
         ("overhead", overhead::added_time),
         ("scaling", overhead::scaling),
@@ -84,5 +89,6 @@ fn main() -> ExitCode {
             section(&sandbox, &mut limits);
         }
     }
+    limits.chart.draw();
     ExitCode::from(u8::from(limits.missed > 0))
 }
