@@ -19,7 +19,9 @@ int main() {
   for (int i = 0; i < count; i++) values[i] = i;
   const int threshold = pick_threshold(values);
 
-  queue.parallel_for(sycl::range<1>(count), [=](sycl::id<1> i) { values[i] = values[i] > threshold; }).wait();
+  queue.parallel_for(sycl::range<1>(count), [=](sycl::id<1> i) {
+    values[i] = values[i] > threshold;
+  }).wait();
 
   int above = 0;
   for (int i = 0; i < count; i++) above += values[i];

@@ -1,7 +1,10 @@
 //! The commands and policies in the docs, run as they stand.
 //!
-//! A block with `title=NAME` is written to that file. A `toml` block must load as a policy. In a `console`
-//! block, each `$` command must print the lines below it, where `...` is any lines.
+//! A block with `title=NAME` is written to that file. A `toml` block must load as a policy, and at either end of
+//! `init`'s file it must load or be refused with the way to mend it. In a `console`
+//! block, each `$` command must print the lines below it, where `...` is any lines and `1.5 s` is any time.
+
+use regex::Regex;
 
 use crate::Suite;
 use crate::caches::assert_host;
@@ -9,11 +12,26 @@ use crate::examples::{assert_debuggable, targets_in};
 use crate::support::{Run, Sandbox, assert_matches, project, tools};
 
 pub fn register(suite: &mut Suite) {
-    suite.add("the README", &[], |sandbox| {
-        // Its `sh` blocks install and test splitcc, or stand in the recipes too.
-        run_page(sandbox, "README.md", false);
+    // The `sh` blocks of these two pages install and test splitcc.
+    suite.add("the README", &["hipcc5", "make"], |sandbox| {
+        run_page(sandbox.copy("examples", "examples"), "README.md", false)
+    });
+    suite.add("the guide", &["icpx", "make", "gdb"], |sandbox| {
+        load_oneapi(sandbox.copy("examples", "examples"));
+        run_page(sandbox, "docs/guide.md", false);
     });
     suite.add("the policy reference", &[], |sandbox| run_page(sandbox, "docs/policy.md", true));
+    suite.add("compiler support", &[], |sandbox| run_page(sandbox, "docs/compilers.md", true));
+    suite.add("the commands", &[], |sandbox| {
+        let command = "splitcc clang++ -O0 -g --offload-arch=gfx1100 -c k.hip";
+        let database =
+            serde_json::json!([{ "directory": sandbox.root, "file": "k.hip", "command": command }]);
+        run_page(
+            sandbox.write("build/compile_commands.json", database.to_string()),
+            "docs/commands.md",
+            true,
+        );
+    });
     suite.add("troubleshooting", &["hipcc5", "icpx"], |sandbox| {
         sandbox
             .copy("examples/hip/any_above.cpp", "any_above.cpp")
@@ -31,11 +49,17 @@ pub fn register(suite: &mut Suite) {
             RECIPES.iter().find(|known| known.0 == title).expect("each recipe needs a check");
         suite.add(format!("recipe: {title}"), &[needs, &["hipcc5"]].concat(), move |sandbox| {
             prepare(sandbox);
+            if needs.contains(&"icpx") {
+                load_oneapi(sandbox);
+            }
             run_text(sandbox, &recipe, true);
             check(sandbox);
         });
     }
 }
+
+/// A file that every command of a page reads first, if it is there.
+const VARIABLES: &str = ".variables";
 
 type Check = fn(&Sandbox);
 
@@ -47,6 +71,11 @@ const RECIPES: &[(&str, &[&str], Check)] = &[
         assert_debuggable(sandbox, "build/any_above", "hip/any_above.cpp");
         assert_debuggable(sandbox, "build-kernels/any_above", "hip/any_above.cpp");
     }),
+    ("SYCL with CMake", &["cmake3", "make", "icpx", "gdb"], |sandbox| {
+        assert_debuggable(sandbox, "build/count_above", "sycl/count_above.cpp");
+        assert_eq!(crate::incremental::steps(sandbox, "image"), ["it has not been built before"]);
+    }),
+    ("Bazel", &["bazel"], |sandbox| assert_host(sandbox, "bazel/bazel-bin/libany_above.a", "at O0")),
     ("FindHIP", &["cmake3", "make"], |sandbox| {
         assert_host(sandbox, "build/any_above", "at O0");
         let build = "ROCM_PATH=/usr HIP_CLANG_PATH=/usr/bin cmake --build build";
@@ -88,7 +117,8 @@ const RECIPES: &[(&str, &[&str], Check)] = &[
     }),
     ("Caches", &["ccache"], |sandbox| assert_host(sandbox, "any_above.o", "at O0")),
     ("clangd", &["clangd"], |sandbox| {
-        let command = "splitcc --profile debug --jobs=2 hipcc --offload-arch=gfx1030 -DANSWER=42 -c a.cpp";
+        let command =
+            "splitcc --profile debug --fast --jobs=2 hipcc --offload-arch=gfx1030 -DANSWER=42 -c a.cpp";
         let database =
             serde_json::json!([{ "directory": sandbox.root, "file": "a.cpp", "command": command }]);
         sandbox.write("a.cpp", "int answer = ANSWER;\n").write("compile_commands.json", database.to_string());
@@ -115,7 +145,41 @@ fn prepare(sandbox: &Sandbox) {
         "bin/cargo",
         &format!("CARGO_HOME={home} RUSTC={} exec {} --offline \"$@\"", rustc.display(), cargo.display()),
     );
+    offline_bazel(sandbox);
     sandbox.run("splitcc setup .splitcc").ok();
+}
+
+/// Bazel would download its C++ rules and look for a JDK. These stand in for both.
+fn offline_bazel(sandbox: &Sandbox) {
+    let rules = ["cc_library", "cc_binary", "cc_toolchain", "cc_toolchain_suite"]
+        .map(|rule| format!("def {rule}(**attributes):\n    native.{rule}(**attributes)\n"));
+    sandbox
+        .write("rules/WORKSPACE", "")
+        .write("rules/cc/BUILD", "")
+        .write("rules/cc/defs.bzl", rules.concat());
+    sandbox.write("jdk/WORKSPACE", "").write(
+        "jdk/BUILD",
+        "toolchain_type(name = 'kind')\nfilegroup(name = 'none')\n\
+         toolchain(name = 'runtime_toolchain_definition', toolchain_type = ':kind', toolchain = ':none')\n",
+    );
+    let (java, bazel) = (format!("{}/bazel/lib/jvm", tools::root()), tools::path("bazel"));
+    let start = format!(
+        "JAVA_HOME={java} USER=user exec {bazel} --batch --ignore_all_rc_files --output_base=$HOME/out"
+    );
+    let stand_ins = "--override_repository=rules_cc=$HOME/rules --override_repository=local_jdk=$HOME/jdk";
+    sandbox.script(
+        "bin/bazel",
+        &format!("{start} \"$@\" --experimental_repository_disable_download {stand_ins}"),
+    );
+}
+
+/// What oneAPI's `setvars.sh` does.
+fn load_oneapi(sandbox: &Sandbox) {
+    let prefix = format!("{}/icpx", tools::root());
+    sandbox.write(
+        VARIABLES,
+        format!("export PATH=$PATH:{prefix}/bin CMAKE_PREFIX_PATH={prefix} {}\n", tools::sycl_runtime()),
+    );
 }
 
 fn wheel_is_split(sandbox: &Sandbox) {
@@ -132,16 +196,17 @@ fn run_page(sandbox: &Sandbox, page: &str, runs_scripts: bool) {
 }
 
 fn run_text(sandbox: &Sandbox, text: &str, runs_scripts: bool) {
+    let mut reader = Reader { sandbox, folder: "." };
     let mut checked = 0;
     for block in text.split("```").skip(1).step_by(2) {
         let (info, body) = block.split_once('\n').unwrap();
         if let Some((_, file)) = info.split_once("title=") {
-            sandbox.write(file, body);
+            sandbox.write(&format!("{}/{file}", reader.folder), body);
         }
         match info.split(' ').next().unwrap() {
-            "toml" => _ = sandbox.write("shown.toml", body).dry("splitcc --policy shown.toml gcc -c a.c"),
-            "sh" if runs_scripts => _ = sandbox.shell(body).ok(),
-            "console" => run_session(sandbox, body),
+            "toml" => check_policy(body),
+            "sh" if runs_scripts => _ = reader.types(body).ok(),
+            "console" => reader.follow(body),
             "yaml" => {}
             _ => continue,
         }
@@ -150,12 +215,46 @@ fn run_text(sandbox: &Sandbox, text: &str, runs_scripts: bool) {
     assert!(checked > 0, "nothing to run in {text}");
 }
 
-fn run_session(sandbox: &Sandbox, session: &str) {
-    for step in format!("\n{}", session.trim_end()).split("\n$ ").skip(1) {
-        let (command, shown) = step.split_once('\n').unwrap_or((step, ""));
-        let line = |line: &str| if line == "..." { ".*".to_owned() } else { regex::escape(line) + "\n" };
-        let outcome = sandbox.shell(&command.replace("cargo run --release --", "splitcc")).outcome();
-        assert!(outcome.status.success() || !shown.is_empty(), "{outcome:?}");
-        assert_matches(&outcome.stdout, &format!("^{}$", shown.lines().map(line).collect::<String>()));
+fn check_policy(shown: &str) {
+    let sandbox = Sandbox::new();
+    sandbox.run("splitcc init").ok();
+    let load = |text: &str| {
+        sandbox.write("shown.toml", text).run("splitcc --policy shown.toml --dry-run gcc -c a.c")
+    };
+    load(shown).quiet();
+    let built_in = sandbox.read("splitcc.toml");
+    for pasted in [format!("{shown}{built_in}"), format!("{built_in}{shown}")] {
+        let outcome = load(&pasted).outcome();
+        if !outcome.status.success() {
+            assert_matches(&outcome.stderr, "shown.toml:[0-9]+: .*; move (this line|these settings) ");
+        }
+    }
+}
+
+/// Someone who follows a page at one terminal.
+struct Reader<'a> {
+    sandbox: &'a Sandbox,
+    folder: &'a str,
+}
+
+impl<'a> Reader<'a> {
+    fn types(&self, script: &str) -> std::process::Command {
+        let start = format!("exec 2>&1; [ ! -e {VARIABLES} ] || . ./{VARIABLES}; cd {}", self.folder);
+        self.sandbox.shell(&format!("{start}\n{script}"))
+    }
+
+    fn follow(&mut self, session: &'a str) {
+        let time = Regex::new(r"[0-9]+\\\.[0-9] s").unwrap();
+        let pattern = |line: &str| match line {
+            "..." => ".*".to_owned(),
+            _ => time.replace_all(&regex::escape(line), "[0-9.]+ s").into_owned() + "\n",
+        };
+        for step in session.trim_end().strip_prefix("$ ").unwrap().split("\n$ ") {
+            let (command, shown) = step.split_once('\n').unwrap_or((step, ""));
+            let outcome = self.types(command).outcome();
+            assert!(outcome.status.success() || !shown.is_empty(), "{outcome:?}");
+            assert_matches(&outcome.stdout, &format!("^{}$", shown.lines().map(pattern).collect::<String>()));
+            self.folder = command.strip_prefix("cd ").unwrap_or(self.folder);
+        }
     }
 }

@@ -1,0 +1,1 @@
+../hip/any_above.cpp
