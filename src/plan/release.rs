@@ -26,8 +26,8 @@ pub fn learn(view: &Invocation, rules: &Rules, cx: &Context) -> Compiler {
         let is_special = |arg: &Arg| matches!(arg.role, Role::Debug(flag) if flag.on_spir != flag.info);
         quirks.spir_takes_line_tables = view.debug_flags(Pass::Device).any(is_special)
             && sycl_device_under("-g1", cx).is_some_and(|device| device.debug == DebugInfo::Lines);
-        // A policy's level other than -O0 is written out, whatever the default was.
-        if matches!(rules.device.opt(), None | Some(Opt::O0))
+        // Any other level of a policy is written out, whatever the default was. -Og may stand for -O0.
+        if matches!(rules.device.opt(), None | Some(Opt::O0 | Opt::Og))
             && view.stated_opt(Pass::Device).is_none()
             && view.debug_flags(Pass::Device).next().is_some()
         {
