@@ -19,23 +19,18 @@ pub const TOP_KEYS: [&str; 7] = ["profile", "fast", "profiles", "arch", "cache",
 pub struct Document {
     path: Option<Rc<Path>>,
     line_ends: Vec<usize>,
-    /// The offsets of the keys that belong at the top of the file, and that start a line below a heading.
-    strays: Vec<usize>,
+    text: String,
 }
 
 impl Document {
     pub fn new(text: &str, path: Option<Rc<Path>>) -> Self {
-        let line_ends: Vec<usize> = text.match_indices('\n').map(|(at, _)| at).collect();
-        let starts = [0].into_iter().chain(line_ends.iter().map(|end| end + 1));
-        let lines = starts
-            .zip(text.split('\n'))
-            .map(|(at, line)| (at + line.len() - line.trim_start().len(), line.trim_start()));
-        let has_top_key = |line: &str| {
-            TOP_KEYS.contains(&&*canonical(line.split(['.', '=']).next().unwrap_or(line).trim()))
-        };
-        let below_heading = lines.skip_while(|(_, line)| !line.starts_with('['));
-        let strays = below_heading.filter(|(_, line)| has_top_key(line)).map(|(at, _)| at).collect();
-        Self { path, line_ends, strays }
+        Self { path, line_ends: text.match_indices('\n').map(|(at, _)| at).collect(), text: text.to_owned() }
+    }
+
+    /// Whether this is the start of a line, with a heading somewhere above it.
+    fn starts_line_below_heading(&self, offset: usize) -> bool {
+        let mut lines = self.text.get(..offset).unwrap_or_default().rsplit('\n').map(str::trim_start);
+        lines.next() == Some("") && lines.any(|line| line.starts_with('['))
     }
 
     pub fn origin(&self, offset: usize) -> Origin {
@@ -85,7 +80,7 @@ impl<'a> Value<'a> {
     }
 
     pub fn error(&self, message: impl Display) -> Error {
-        if self.document.strays.binary_search(&self.offset).is_ok() {
+        if TOP_KEYS.contains(&&*canonical(self.key)) && self.document.starts_line_below_heading(self.offset) {
             return anyhow!(
                 "{}: {} is below a [heading], which makes it a key of that table; move this line above the first \
                  heading, or put its setting in the table of that name if the file has one",
