@@ -1,7 +1,7 @@
 //! The compiler drivers. Each has one file, which holds every rule in which it differs from the others.
 //!
 //! The rest of splitcc asks a [`Driver`] about a rule, and never which driver it is. A rule's default is
-//! what a plain clang does. `docs/compilers.md` has the measurements behind the rules.
+//! what a plain clang does. `docs/architecture.md` has the reasons behind the rules.
 
 mod clang;
 mod gcc;
