@@ -9,7 +9,7 @@ use crate::os;
 /// From this size on, reading a file costs more than looking its digest up.
 const LARGE: u64 = 1 << 20;
 
-pub fn of_open_file(file: &File) -> Option<String> {
+fn of_open_file(file: &File) -> Option<String> {
     Some(blake3::Hasher::new().update_reader(file).ok()?.finalize().to_hex()[..40].to_owned())
 }
 

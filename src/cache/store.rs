@@ -12,7 +12,6 @@ use std::time::{Duration, SystemTime};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::contents;
 use crate::os;
 
 /// A list of changes to the store's size, 8 bytes for each.
@@ -24,7 +23,7 @@ const CHECKSUM_BYTES: usize = blake3::OUT_LEN;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Shelf {
-    /// Precompiled headers. They are large and quick to make again, so they are removed first.
+    /// Precompiled headers that an older release left. Nothing reads them, so they are removed first.
     Headers,
     /// Device code and SYCL images.
     Code,
@@ -108,25 +107,6 @@ impl Store {
         let _ = self.write(shelf, key, size, |file| parts.iter().try_for_each(|part| file.write_all(part)));
     }
 
-    /// Stores a file as it is, for a compiler to read in place. Returns its key, which is its digest.
-    pub fn put_file(&self, shelf: Shelf, path: &Path) -> Option<String> {
-        let (key, size) = (contents::of_open_file(&File::open(path).ok()?)?, path.metadata().ok()?.len());
-        self.write(shelf, &key, size, |file| io::copy(&mut File::open(path)?, file).map(drop)).ok()?;
-        Some(key)
-    }
-
-    /// `None` for a file that is missing or damaged.
-    pub fn get_file(&self, shelf: Shelf, key: &str) -> Option<File> {
-        self.open(shelf, key).filter(|file| contents::of_open_file(file).is_some_and(|digest| digest == key))
-    }
-
-    pub fn remove(&self, shelf: Shelf, key: &str) {
-        let path = self.path(shelf, key);
-        if let Ok((about, ())) = path.metadata().and_then(|about| Ok((about, fs::remove_file(&path)?))) {
-            let _ = self.note_growth(-(about.len() as i64));
-        }
-    }
-
     fn write(
         &self,
         shelf: Shelf,
@@ -135,7 +115,7 @@ impl Store {
         fill: impl FnOnce(&mut File) -> io::Result<()>,
     ) -> io::Result<()> {
         let (path, drafts) = (self.path(shelf, key), self.shelf(Shelf::Code).join(DRAFTS));
-        if size > self.limit.min(os::file_size_limit()) || !self.make_room(shelf, size) {
+        if size > self.limit.min(os::file_size_limit()) || !self.make_room(size) {
             return Err(io::ErrorKind::StorageFull.into());
         }
         // Counting comes first, so that a kill can make the total too high but never too low.
@@ -168,15 +148,15 @@ impl Store {
     }
 
     /// Says whether `needed` more bytes now fit. Where they did not, this frees a tenth more, so that the
-    /// next writes do not each list the store again. Headers never push out anything but headers.
-    fn make_room(&self, shelf: Shelf, needed: u64) -> bool {
+    /// next writes do not each list the store again.
+    fn make_room(&self, needed: u64) -> bool {
         if self.ledger_total().is_some_and(|total| total + needed <= self.limit) {
             return true;
         }
         let mut entries = self.entries();
         let mut total: u64 = entries.iter().map(|entry| entry.bytes).sum();
         let is_full = total + needed > self.limit;
-        entries.retain(|entry| is_full && (shelf != Shelf::Headers || entry.shelf == Shelf::Headers));
+        entries.retain(|_| is_full);
         entries.sort_by_key(|entry| (entry.shelf != Shelf::Headers, entry.last_use));
         for entry in entries {
             if total + needed > self.limit / 10 * 9 && fs::remove_file(&entry.path).is_ok() {
@@ -238,19 +218,6 @@ mod tests {
             [true, false, true, true, false]
         );
         assert_eq!(store.ledger_total(), Some(3 * 1037));
-    }
-
-    #[test]
-    fn headers_go_before_any_code() {
-        let folder = tempfile::tempdir().unwrap();
-        let store = Store { folder: folder.path().to_owned(), limit: 4000 };
-        let keys =
-            [(Shelf::Code, "aa1"), (Shelf::Code, "aa2"), (Shelf::Headers, "bb3"), (Shelf::Code, "cc4")];
-        for (shelf, key) in keys.into_iter().chain([(Shelf::Headers, "dd5")]) {
-            put_slowly(&store, shelf, key, 1000);
-        }
-        assert_eq!(keys.map(|(shelf, key)| get(&store, shelf, key).is_some()), [true, true, false, true]);
-        assert_eq!(get(&store, Shelf::Headers, "dd5"), None);
     }
 
     #[test]

@@ -31,11 +31,6 @@ impl Output {
     pub fn is_silent(&self) -> bool {
         self.stdout.is_empty() && self.stderr.is_empty()
     }
-
-    /// A compiler exits 1 after an error in the source, and in any other way after a fault of its own.
-    pub fn has_crashed(&self) -> bool {
-        self.signal.map_or(self.code > 1, Signal::is_a_crash)
-    }
 }
 
 #[derive(Default)]

@@ -57,7 +57,7 @@ pub fn compile(compile: &Compile, turn: &Turn) -> Result<Output> {
 pub fn splice(compile: &Compile, turn: &Turn) -> Result<Output> {
     if write_spliced(compile).is_err() {
         // The early run has printed the messages.
-        let output = compile.run_quietly(turn, &compile.job)?;
+        let output = turn.run(&compile.job)?;
         ensure!(output.succeeded(), "the host's object cannot be written");
     }
     Ok(Output::default())

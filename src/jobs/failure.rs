@@ -7,7 +7,7 @@ use memchr::memmem;
 
 use super::Ending;
 use super::children::Output;
-use super::message_count::MessageCount;
+use super::compile::before_count;
 use super::session::Session;
 use super::work::Work;
 use crate::launch::CommandLine;
@@ -26,7 +26,8 @@ pub fn last_words(
 ) -> Result<Output> {
     let failed = done.last().context("no step failed")?;
     let says = |text: &str| memmem::find(&output.stderr, text.as_bytes()).is_some();
-    let has_errors = MessageCount::split_off(&output.stderr).1.is_some_and(|count| count.errors > 0);
+    let last_line = output.stderr.split_inclusive(|&byte| byte == b'\n').next_back().unwrap_or_default();
+    let has_errors = memmem::find(&last_line[before_count(last_line).len()..], b"error").is_some();
     let is_compile_error = failed.compile().is_some() && has_errors && !says("unable to open output file");
     let is_link_error = left_undone.is_empty() && failed.is_host_link();
     ensure!(output.code == 1 && (is_compile_error || is_link_error), "{} failed", failed.tool());

@@ -17,7 +17,6 @@ mod fingerprint;
 mod flags;
 pub mod linker_wrapper;
 pub mod listing;
-mod message_count;
 mod read;
 mod reuse;
 mod schedule;

@@ -27,20 +27,12 @@ pub enum Work {
     DeviceLink(Job),
     /// The new driver's one job for all device links.
     LinkerWrapper(Job),
-    /// Precompiles a job's headers before its other inputs are ready.
-    Headers(Arc<Compile>),
     /// A SYCL target's ahead-of-time images.
     Images(ImageBatch),
 }
 
 impl Work {
     pub fn perform(&self, turn: &Turn) -> Result<Output> {
-        let output = self.run(turn);
-        self.compile().into_iter().for_each(|compile| compile.note_headers(turn));
-        output
-    }
-
-    fn run(&self, turn: &Turn) -> Result<Output> {
         let is_incremental = turn.session.settings.speed.incremental;
         match self {
             Self::Device { compile, is_counted } if is_incremental => {
@@ -52,10 +44,6 @@ impl Work {
             Self::EarlyHost(compile) => early_host::compile(compile, turn),
             Self::Splice(compile) => early_host::splice(compile, turn),
             Self::LinkerWrapper(job) => linker_wrapper::run(job, turn),
-            Self::Headers(compile) => {
-                compile.precompiled(turn, &|_| ());
-                Ok(Output::default())
-            }
             Self::Images(batch) => batch.build(turn),
         }
     }
@@ -67,8 +55,7 @@ impl Work {
             Self::Compile(compile)
             | Self::Device { compile, .. }
             | Self::EarlyHost(compile)
-            | Self::Splice(compile)
-            | Self::Headers(compile) => &compile.job,
+            | Self::Splice(compile) => &compile.job,
         }
     }
 
@@ -113,17 +100,6 @@ pub fn describe_reuse(works: &[&Work], session: &Session) -> String {
         {
             Ok(()) => ", and reuses unchanged device code".to_owned(),
             Err(obstacle) => format!(", but reuses no device code, because {obstacle}"),
-        };
-    }
-    if session.settings.speed.precompile {
-        let compiles = works.iter().filter_map(|work| work.compile()).filter(|compile| compile.precompiles());
-        let verdicts: Vec<Result<()>> = compiles.map(|compile| reuse::headers::foresee(compile)).collect();
-        text += &match verdicts.into_iter().reduce(Result::and).map(|verdict| session.store().and(verdict)) {
-            Some(Ok(())) => {
-                "; it precompiles the headers that the source starts with, unless they forbid it".to_owned()
-            }
-            Some(Err(obstacle)) => format!("; it precompiles no headers, because {obstacle}"),
-            None => String::new(),
         };
     }
     text

@@ -28,12 +28,6 @@ impl Signal {
         status.signal().map(Self)
     }
 
-    /// Whether a program gets it for a fault of its own.
-    pub fn is_a_crash(self) -> bool {
-        [libc::SIGSEGV, libc::SIGABRT, libc::SIGILL, libc::SIGBUS, libc::SIGTRAP, libc::SIGFPE]
-            .contains(&self.0)
-    }
-
     pub fn send(self, process: Process) {
         // SAFETY: it takes only numbers.
         unsafe { libc::kill(process.id() as libc::pid_t, self.0) };

@@ -69,11 +69,6 @@ pub fn nameless_file(contents: &[u8]) -> io::Result<PathBuf> {
     })
 }
 
-/// A path by which a child can open a file that this process has open, even if the file is removed.
-pub fn path_to_open_file(file: &File) -> io::Result<PathBuf> {
-    Ok(Path::new("/proc").join(fs::read_link("/proc/self")?).join(format!("fd/{}", file.as_raw_fd())))
-}
-
 #[cfg(target_os = "linux")]
 pub fn memory_file() -> io::Result<File> {
     // SAFETY: the name is a C string, and nothing else owns the descriptor that comes back.

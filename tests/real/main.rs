@@ -17,7 +17,6 @@ mod inspect;
 mod jobs;
 mod links;
 mod model;
-mod precompile;
 mod response;
 mod sound;
 mod split;
@@ -75,7 +74,6 @@ fn main() {
         ("incremental", incremental::register),
         ("jobs", jobs::register),
         ("sound", sound::register),
-        ("precompile", precompile::register),
         ("model", model::register),
         ("response", response::register),
         ("verify", verify::register),

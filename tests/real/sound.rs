@@ -327,11 +327,6 @@ fn locks_and_limits(sandbox: &Sandbox) {
     sandbox.run(&line).quiet();
     assert!(start.elapsed() < Duration::from_secs(5));
     assert_device(sandbox, "^reused");
-
-    // The object fits under this limit, and a precompiled header would not.
-    sandbox.write("k.hip", format!("#include <cstdio>\n{KERNEL}"));
-    sandbox.shell(&format!("ulimit -f 64; SPLITCC_FAST=1 {}", compile(""))).quiet();
-    assert_matches(&steps(sandbox, "headers")[0], "limit on a file's size");
 }
 
 fn needless_misses(sandbox: &Sandbox) {

@@ -84,7 +84,7 @@ pub fn register(suite: &mut Suite) {
     }
     suite.add("an image is reused until its generator or its options change", &["icpx", "ocloc"], generator);
     suite.add("one step, a static library and no rdc", &["icpx"], other_commands);
-    suite.add("icpx 2024 precompiles nothing, and says so", &["icpx2024"], |sandbox| {
+    suite.add("icpx 2024 gives the plain depfile", &["icpx2024"], |sandbox| {
         Program::default().write(sandbox);
         let line = |speed| format!("splitcc {speed} {} -fsycl -g -MD -c b.cpp", tools::path("icpx2024"));
         sandbox
@@ -94,7 +94,6 @@ pub fn register(suite: &mut Suite) {
                 line("--fast")
             ))
             .ok();
-        assert_eq!(steps(sandbox, "headers"), ["this icpx compiles a copy of the source"]);
     });
 }
 
@@ -135,7 +134,7 @@ fn random_edits(sandbox: &Sandbox, count: usize, mut dice: Dice) {
         reused(&headers),
         headers.len()
     );
-    assert!(reused(&images) >= 2 && reused(&headers) >= 1);
+    assert!(reused(&images) >= 2);
 }
 
 /// A copy of ocloc's folder, made of links, so that one of its libraries can be replaced.
@@ -174,7 +173,7 @@ fn generator(sandbox: &Sandbox) {
         );
         sandbox.run(&line).ok().json()["method"].to_string()
     };
-    assert_matches(&method("b.cpp"), "reuses unchanged device code; it precompiles");
+    assert_matches(&method("b.cpp"), "reuses unchanged device code");
     assert_matches(&method("-c b.cpp"), "generates no ahead-of-time image");
     assert_matches(&method("--offload-new-driver b.cpp"), "plain driver .* does not know the job");
 }

@@ -40,13 +40,6 @@ pub fn read(mut listing: Listing, steps: &mut Steps) -> Result<()> {
             bail!("splitcc does not know the job {}", job.program().display());
         }
     }
-    let compiles: Vec<&Arc<Compile>> = steps.list.iter().filter_map(|step| step.work.compile()).collect();
-    let (devices, hosts): (Vec<_>, Vec<_>) =
-        compiles.into_iter().partition(|compile| compile.job.has("-fcuda-is-device"));
-    for host in hosts.into_iter().filter(|host| host.job.has("-fgpu-rdc")) {
-        let partner = devices.iter().find(|device| device.source() == host.source());
-        partner.into_iter().for_each(|&device| _ = host.partner.set(device.clone()));
-    }
     Ok(())
 }
 
@@ -55,7 +48,7 @@ fn is_device_link(job: &Job) -> bool {
 }
 
 fn add_compile(job: &Job, reuses_links: bool, steps: &mut Steps) -> Result<()> {
-    let compile = steps.new_compile(job, None)?;
+    let compile = steps.new_compile(job)?;
     if job.has("-fcuda-is-device") {
         if let Some(flag) = flags::first_with(job, &[Effect::DriverOnly]) {
             bail!("its jobs have {}", flag.name().display());

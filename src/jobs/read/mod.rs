@@ -68,8 +68,7 @@ impl Steps<'_> {
         Ok(self.list.push_mut(step))
     }
 
-    /// `obstacle` says why its headers cannot be precompiled.
-    fn new_compile(&self, job: &Job, obstacle: Option<&'static str>) -> Result<Arc<Compile>> {
+    fn new_compile(&self, job: &Job) -> Result<Arc<Compile>> {
         let [.., flag, _, source] = job.args() else { bail!("a compile job has no source") };
         ensure!(flag == "-x" && job.value("-o").is_some(), "a compile job is not as splitcc expects");
         // splitcc may read a source more often than the driver does.
@@ -81,7 +80,7 @@ impl Steps<'_> {
             let is_special = path.metadata().is_ok_and(|file| !file.is_file());
             ensure!(!is_stream && !is_special, "{} can be read only once", path.display());
         }
-        Ok(Arc::new(Compile::new(job.clone(), self.session.turn(0).new_folder()?, obstacle)))
+        Ok(Arc::new(Compile::new(job.clone(), self.session.turn(0).new_folder()?)))
     }
 }
 

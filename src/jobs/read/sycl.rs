@@ -11,7 +11,6 @@ use crate::argument::job::Job;
 use crate::jobs::flags::{self, Effect};
 use crate::jobs::listing::Listing;
 use crate::jobs::reuse::image::ImageBatch;
-use crate::jobs::schedule::Step;
 use crate::jobs::work::Work;
 
 /// Each of these reads and writes only the files that it names, or that a list among those names.
@@ -75,7 +74,7 @@ fn add_compile(listed: &Job, later: &[Job], steps: &mut Steps) -> Result<()> {
 
     if job.has("-fsycl-is-device") {
         let (job, written) = with_own_integration_files(job, later, steps)?;
-        let step = steps.add(&job, Work::Compile(steps.new_compile(&job, None)?))?;
+        let step = steps.add(&job, Work::Compile(steps.new_compile(&job)?))?;
         step.waits_for_all |= writes_more;
         step.outputs.extend(written);
         return Ok(());
@@ -91,12 +90,7 @@ fn add_compile(listed: &Job, later: &[Job], steps: &mut Steps) -> Result<()> {
         steps.add(&job, Work::Tool(job.clone()))?.waits_for_all = true;
         return Ok(());
     }
-    let is_a_copy = job.0.last().is_some_and(|source| Path::new(source).starts_with(&steps.session.scratch));
-    let compile = steps.new_compile(&job, is_a_copy.then_some("this icpx compiles a copy of the source"))?;
-    if !is_a_copy {
-        // The headers need not wait for the device job.
-        steps.list.push(Step::new(Work::Headers(compile.clone())));
-    }
+    let compile = steps.new_compile(&job)?;
     steps.add(&job, Work::Compile(compile))?.waits_for_all |= writes_more;
     Ok(())
 }

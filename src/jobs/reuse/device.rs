@@ -16,7 +16,6 @@ use serde::{Deserialize, Serialize};
 
 use super::code::{self, About};
 use super::cut;
-use super::headers::Precompiled;
 use super::messages::{self, Circumstances, Messages};
 use super::named_files::NamedFiles;
 use crate::argument::job::Job;
@@ -115,7 +114,6 @@ impl<'a> Device<'a> {
         }
         // The folder is left out, so that a second checkout knows what the first has learnt.
         let mut key = Key::new("splitcc costs 1");
-        key.bytes(&[u8::from(turn.session.settings.speed.precompile)]);
         let costs_key = key.words(compile.source().file_name()).word(&compile.target).finish();
         let costs = store.get(Shelf::Notes, &costs_key).map(|entry| entry.0);
         Ok(Self {
@@ -136,9 +134,7 @@ impl<'a> Device<'a> {
     }
 
     fn build(self) -> Result<Built> {
-        // A front end on precompiled headers is quick, unless it has been seen not to be.
-        let is_quick = || self.compile.precompiled(self.turn, &|_| ()).is_some();
-        match self.may_cut() || self.costs.map_or_else(is_quick, Costs::make_a_check_pay) {
+        match self.may_cut() || self.costs.is_some_and(Costs::make_a_check_pay) {
             true => self.check_and_then_build(),
             false => self.build_and_then_keep(),
         }
@@ -210,7 +206,7 @@ impl<'a> Device<'a> {
             self.keep_costs(costs);
             return Ok((whole, Some(NOT_WORTH_IT.to_owned())));
         }
-        let front = compile.run_quietly(turn, &self.as_second_run(&self.front_end()))?;
+        let front = turn.run(&self.as_second_run(&self.front_end()))?;
         let mut keep = || {
             ensure!(front.succeeded(), "its front end cannot run alone");
             let positions = self.add_bitcode()?;
@@ -296,8 +292,6 @@ impl<'a> Device<'a> {
             .split(|&byte| byte == b'\n')
             .filter(|line| !line.is_empty())
             .map(|line| Path::new(os_str(line)));
-        let precompiled = self.compile.precompiled(self.turn, &|_| ()).map(Precompiled::headers);
-        let headers = headers.chain(precompiled.unwrap_or_default().iter().map(PathBuf::as_path));
         let is_system = self.compile.is_system_header();
         let user_files =
             headers.filter(|path| !is_system(path)).chain([self.compile.source()]).map(Path::to_owned);

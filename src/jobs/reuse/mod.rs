@@ -3,7 +3,6 @@
 mod code;
 mod cut;
 pub mod device;
-pub mod headers;
 pub mod image;
 mod lines;
 pub mod link;
