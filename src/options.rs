@@ -45,7 +45,7 @@ pub struct PolicyOptions {
     #[arg(long, overrides_with = "incremental")]
     pub no_incremental: bool,
 
-    /// Reuse each pass's parse of the headers that a source starts with
+    /// Reuse the parse of a source's headers, by keeping the compiler paused after them
     #[arg(long)]
     pub precompile: bool,
 

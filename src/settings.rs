@@ -121,3 +121,13 @@ impl fmt::Display for Jobs {
         }
     }
 }
+
+/// The policy's `[cache]` table.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct CacheLimits {
+    /// The most bytes that the store may take.
+    pub size: u64,
+    /// The most bytes that paused compilers may hold. `None` leaves it to the machine's size.
+    pub memory: Option<u64>,
+    pub idle_seconds: u64,
+}

@@ -3,6 +3,7 @@
 pub mod answers;
 pub mod contents;
 mod key;
+pub mod paused;
 pub mod records;
 pub mod store;
 

@@ -51,7 +51,7 @@ pub struct Store {
     pub limit: u64,
 }
 
-pub struct Entry {
+pub struct StoredFile {
     pub shelf: Shelf,
     path: PathBuf,
     pub bytes: u64,
@@ -86,7 +86,7 @@ impl Store {
     }
 
     /// An entry's description and its bytes. `None` for one that is missing, damaged or of another format.
-    pub fn get<About: DeserializeOwned>(&self, shelf: Shelf, key: &str) -> Option<(About, Vec<u8>)> {
+    pub fn get<Details: DeserializeOwned>(&self, shelf: Shelf, key: &str) -> Option<(Details, Vec<u8>)> {
         let mut file = self.open(shelf, key)?;
         let (mut checksum, mut bytes) = ([0; CHECKSUM_BYTES], Vec::new());
         file.read_exact(&mut checksum).and_then(|()| file.read_to_end(&mut bytes)).ok()?;
@@ -97,23 +97,19 @@ impl Store {
         Some((about, bytes))
     }
 
-    /// Stores a checksum, a line of JSON and the bytes. A failure costs a later miss and nothing else, so
-    /// it is not reported.
-    pub fn put(&self, shelf: Shelf, key: &str, about: &impl Serialize, bytes: &[u8]) {
-        let Ok(line) = serde_json::to_vec(about) else { return };
-        let checksum = Self::checksum(key, &[&line, b"\n", bytes]);
-        let parts = [checksum.as_bytes(), &line[..], b"\n", bytes];
-        let size = parts.iter().map(|part| part.len() as u64).sum();
-        let _ = self.write(shelf, key, size, |file| parts.iter().try_for_each(|part| file.write_all(part)));
+    /// Removes an entry, and returns its description. Of several that try at once, only one gets it.
+    pub fn take<Details: DeserializeOwned>(&self, shelf: Shelf, key: &str) -> Option<Details> {
+        let (path, details) = (self.path(shelf, key), self.get(shelf, key)?.0);
+        let size = path.metadata().ok()?.len();
+        fs::remove_file(path).and_then(|()| self.note_growth(-(size as i64))).ok().map(|()| details)
     }
 
-    fn write(
-        &self,
-        shelf: Shelf,
-        key: &str,
-        size: u64,
-        fill: impl FnOnce(&mut File) -> io::Result<()>,
-    ) -> io::Result<()> {
+    /// Stores a checksum, a line of JSON and the bytes. A failure costs a later miss and nothing else.
+    pub fn put(&self, shelf: Shelf, key: &str, details: &impl Serialize, bytes: &[u8]) -> io::Result<()> {
+        let line = serde_json::to_vec(details)?;
+        let checksum = Self::checksum(key, &[&line, b"\n", bytes]);
+        let parts = [checksum.as_bytes(), &line[..], b"\n", bytes];
+        let size: u64 = parts.iter().map(|part| part.len() as u64).sum();
         let (path, drafts) = (self.path(shelf, key), self.shelf(Shelf::Code).join(DRAFTS));
         if size > self.limit.min(os::file_size_limit()) || !self.make_room(size) {
             return Err(io::ErrorKind::StorageFull.into());
@@ -124,11 +120,11 @@ impl Store {
         os::make_private_folders(path.parent().unwrap_or(&path))?;
         // A draft this old belongs to a splitcc that was killed.
         let is_abandoned =
-            |draft: &Entry| draft.last_use.elapsed().is_ok_and(|age| age > Duration::from_secs(600));
+            |draft: &StoredFile| draft.last_use.elapsed().is_ok_and(|age| age > Duration::from_secs(600));
         entries_in(shelf, &drafts).filter(is_abandoned).for_each(|draft| drop(fs::remove_file(draft.path)));
 
         let mut draft = os::draft_in(&drafts, b"")?;
-        fill(draft.as_file_mut())?;
+        parts.iter().try_for_each(|part| draft.write_all(part))?;
         draft.persist(path)?;
         Ok(())
     }
@@ -167,7 +163,7 @@ impl Store {
             && total + needed <= self.limit
     }
 
-    pub fn entries(&self) -> Vec<Entry> {
+    pub fn entries(&self) -> Vec<StoredFile> {
         let on_shelf = |shelf| {
             (0..=u8::MAX)
                 .flat_map(move |start| entries_in(shelf, &self.shelf(shelf).join(format!("{start:02x}"))))
@@ -183,10 +179,10 @@ impl Store {
     }
 }
 
-fn entries_in(shelf: Shelf, folder: &Path) -> impl Iterator<Item = Entry> + use<> {
+fn entries_in(shelf: Shelf, folder: &Path) -> impl Iterator<Item = StoredFile> + use<> {
     fs::read_dir(folder).into_iter().flatten().flatten().filter_map(move |entry| {
         let about = entry.metadata().ok()?;
-        Some(Entry { shelf, path: entry.path(), bytes: about.len(), last_use: about.modified().ok()? })
+        Some(StoredFile { shelf, path: entry.path(), bytes: about.len(), last_use: about.modified().ok()? })
     })
 }
 
@@ -195,7 +191,7 @@ mod tests {
     use super::*;
 
     fn put_slowly(store: &Store, shelf: Shelf, key: &str, size: usize) {
-        store.put(shelf, key, &(), &vec![7; size]);
+        assert_eq!(store.put(shelf, key, &(), &vec![7; size]).is_ok(), size < 4000);
         std::thread::sleep(Duration::from_millis(20));
     }
 
@@ -224,7 +220,7 @@ mod tests {
     fn a_damaged_or_misplaced_entry_is_missing() {
         let folder = tempfile::tempdir().unwrap();
         let store = Store { folder: folder.path().to_owned(), limit: 4000 };
-        store.put(Shelf::Code, "aa1", &(), b"device code");
+        store.put(Shelf::Code, "aa1", &(), b"device code").unwrap();
         let whole = fs::read(store.path(Shelf::Code, "aa1")).unwrap();
         fs::write(store.path(Shelf::Code, "aa2"), &whole).unwrap();
         assert_eq!(get(&store, Shelf::Code, "aa1").unwrap(), b"device code");

@@ -123,15 +123,18 @@ pub enum Command {
         /// Show only the commands of this source or output
         file: Option<PathBuf>,
     },
-    /// Show or clear the store of reusable code and headers
+    /// Show or clear the store of reusable code, and its paused compilers
     #[command(before_help = "Example: splitcc cache --clear")]
     Cache {
         /// Print JSON
         #[arg(long)]
         json: bool,
-        /// Remove all of the stored code
+        /// Remove all of the stored code, and end the paused compilers
         #[arg(long)]
         clear: bool,
+        /// End the paused compilers, and keep the stored code
+        #[arg(long)]
+        stop: bool,
         /// The policy file
         #[arg(long, value_name = "FILE", value_parser = any_path())]
         policy: Option<PathBuf>,

@@ -38,8 +38,8 @@ pub fn dispatch(name: &str, words: &[OsString]) -> Result<u8> {
         Command::Lint { arch, policy, paths } => {
             lint::run(&paths, &PolicyOptions { arch, policy, ..PolicyOptions::default() })
         }
-        Command::Cache { json, clear, policy } => {
-            cache::run(&PolicyOptions { policy, ..PolicyOptions::default() }, json, clear)
+        Command::Cache { json, clear, stop, policy } => {
+            cache::run(&PolicyOptions { policy, ..PolicyOptions::default() }, json, clear, stop)
         }
         Command::Why { json, file } => why::run(file.as_deref(), json),
         Command::Init => init::run(),

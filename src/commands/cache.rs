@@ -1,4 +1,4 @@
-//! `cache`: shows or clears the store, and what it has saved.
+//! `cache`: shows or clears the store and its paused compilers, and what they have saved.
 
 use std::collections::BTreeMap;
 
@@ -7,9 +7,11 @@ use serde::Serialize;
 
 use super::OK;
 use super::output::{self, BOLD, PLAIN, Table, size};
+use crate::cache::paused::{PausedCompiler, PausedList};
 use crate::cache::records::Records;
 use crate::cache::store::{Shelf, Store};
 use crate::options::PolicyOptions;
+use crate::text::count;
 use crate::{cache, launch};
 
 /// The JSON report. Its keys are stable.
@@ -25,16 +27,41 @@ struct Report<'a> {
     limit: u64,
     /// How often each reason kept something from being reused.
     reasons: &'a BTreeMap<String, u64>,
+    paused: Vec<Paused>,
+    /// The bytes that those hold together.
+    memory: u64,
 }
 
-pub fn run(options: &PolicyOptions, as_json: bool, must_clear: bool) -> Result<u8> {
+#[derive(Serialize)]
+struct Paused {
+    pid: u32,
+    source: String,
+    target: String,
+    bytes: u64,
+}
+
+impl From<PausedCompiler> for Paused {
+    fn from(compiler: PausedCompiler) -> Self {
+        Self {
+            pid: compiler.process.pid,
+            bytes: compiler.bytes(),
+            source: compiler.source,
+            target: compiler.target,
+        }
+    }
+}
+
+pub fn run(options: &PolicyOptions, as_json: bool, must_clear: bool, must_stop: bool) -> Result<u8> {
     let store = super::here(|site| -> Result<_> {
         Ok(Store {
             folder: cache::location(site.variables)?,
-            limit: launch::load_policy(options, site)?.cache_size,
+            limit: launch::load_policy(options, site)?.cache.size,
         })
     })?;
     let records = Records::in_cache(&store.folder);
+    let list = PausedList::in_cache(&store.folder).ok();
+    list.iter().filter(|_| must_stop || must_clear).for_each(PausedList::stop);
+    let paused: Vec<Paused> = list.iter().flat_map(PausedList::all).map(Paused::from).collect();
     if must_clear {
         store
             .clear()
@@ -51,6 +78,8 @@ pub fn run(options: &PolicyOptions, as_json: bool, must_clear: bool) -> Result<u
         bytes: entries.iter().map(|entry| entry.bytes).sum(),
         limit: store.limit,
         reasons: &totals.reasons,
+        memory: paused.iter().map(|compiler| compiler.bytes).sum(),
+        paused,
     };
     if as_json {
         return output::print_json(&report).map(|()| OK);
@@ -62,6 +91,7 @@ pub fn run(options: &PolicyOptions, as_json: bool, must_clear: bool) -> Result<u
         ("misses", report.misses.to_string()),
         ("saved", format!("{:.1} s", report.saved)),
         ("size", format!("{} of {}", size(report.bytes), size(store.limit))),
+        ("paused", format!("{}, holding {}", count(report.paused.len(), "compiler"), size(report.memory))),
     ] {
         table.row([(BOLD, name.to_owned()), (PLAIN, value)]);
     }

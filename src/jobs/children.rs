@@ -1,6 +1,7 @@
 //! Starts jobs, reads what they print, and ends them early when asked.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, IsTerminal, Read, Seek};
 use std::ops::ControlFlow;
 use std::process::Command;
@@ -9,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
-use super::session::lock;
+use super::mutex::lock;
 use crate::os::{self, Process, Signal};
 
 #[derive(Clone, Default)]
@@ -30,6 +31,44 @@ impl Output {
 
     pub fn is_silent(&self) -> bool {
         self.stdout.is_empty() && self.stderr.is_empty()
+    }
+}
+
+/// Gets each line of a job's messages as it is printed, and can end the job.
+pub type Watch<'a> = &'a mut dyn FnMut(&[u8]) -> ControlFlow<()>;
+
+/// Where a job prints.
+pub struct Streams {
+    pub stdout: File,
+    pub stderr: File,
+    messages: File,
+}
+
+impl Streams {
+    pub fn new() -> Result<Self> {
+        // A compiler colours its messages only for a terminal, so it gets one if splitcc has one.
+        let (messages, stderr) = if io::stderr().is_terminal() { os::terminal()? } else { os::pipe()? };
+        Ok(Self { stdout: os::memory_file()?, stderr, messages })
+    }
+
+    /// All that a process prints until it ends.
+    fn collect(self, process: Process, watch: Watch) -> Result<Output> {
+        let Self { mut stdout, stderr, messages } = self;
+        drop(stderr);
+        let (mut output, mut lines) = (Output::default(), BufReader::new(messages));
+        loop {
+            let done = output.stderr.len();
+            // Reading a terminal ends in an error, once every writer has closed it.
+            let _ = lines.read_until(b'\n', &mut output.stderr);
+            if output.stderr.len() == done {
+                break;
+            }
+            if watch(&output.stderr[done..]).is_break() {
+                Signal::KILL.send(process);
+            }
+        }
+        stdout.rewind().and_then(|()| stdout.read_to_end(&mut output.stdout))?;
+        Ok(output)
     }
 }
 
@@ -55,49 +94,50 @@ impl Children {
         Self { variables, ..Self::default() }
     }
 
-    /// Runs a command to its end, for the step of this `rank`. `watch` gets each line of its messages.
-    pub fn run(
-        &self,
-        rank: usize,
-        mut command: Command,
-        mut watch: impl FnMut(&[u8]) -> ControlFlow<()>,
-    ) -> Result<Output> {
-        // A compiler colours its messages only for a terminal, so it gets one if splitcc has one.
-        let (stderr, stderr_writer) = if io::stderr().is_terminal() { os::terminal()? } else { os::pipe()? };
-        let mut stdout = os::memory_file()?;
+    /// Runs a command to its end, for the step of this `rank`.
+    pub fn run(&self, rank: usize, mut command: Command, watch: Watch) -> Result<Output> {
+        let (streams, start) = (Streams::new()?, Instant::now());
         let is_unset = |name: &str| command.get_envs().all(|(own, _)| own != name);
         let variables: Vec<_> = self.variables.iter().filter(|(name, _)| is_unset(name)).cloned().collect();
-        command.envs(variables).stdout(stdout.try_clone()?).stderr(stderr_writer);
+        command.envs(variables).stdout(streams.stdout.try_clone()?).stderr(streams.stderr.try_clone()?);
         os::tie_to_this_thread(&mut command);
+        let output = self.follow(rank, streams, watch, move || {
+            let child =
+                command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?;
+            Ok(Process::with_id(child.id()))
+        });
+        let (process, output) = output?;
+        let (status, processor_seconds) = os::wait_and_measure(process)?;
+        Ok(Output {
+            code: status.code().unwrap_or(-1),
+            signal: Signal::that_ended(status),
+            seconds: processor_seconds.min(start.elapsed().as_secs_f64()),
+            ..output
+        })
+    }
 
-        let start = Instant::now();
+    /// Collects what the process that `start` gives prints on `streams`. It need not be a child of this one.
+    pub fn follow(
+        &self,
+        rank: usize,
+        streams: Streams,
+        watch: Watch,
+        start: impl FnOnce() -> Result<Process>,
+    ) -> Result<(Process, Output)> {
         let mut state = lock(&self.state);
         ensure!(state.stopped_from.is_none_or(|from| rank < from), "the job was called off");
-        let child =
-            command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?;
-        let process = Process::with_id(child.id());
+        let process = start()?;
         state.running.push((rank, process));
-        drop((state, command));
-
-        let (mut output, mut lines) = (Output::default(), BufReader::new(stderr));
-        loop {
-            let done = output.stderr.len();
-            // Reading a terminal ends in an error, once every writer has closed it.
-            let _ = lines.read_until(b'\n', &mut output.stderr);
-            if output.stderr.len() == done {
-                break;
-            }
-            if watch(&output.stderr[done..]).is_break() {
-                Signal::KILL.send(process);
-            }
-        }
-        let ending = os::wait_and_measure(child);
+        drop(state);
+        let output = streams.collect(process, watch);
         lock(&self.state).running.retain(|(_, other)| *other != process);
-        let (status, processor_seconds) = ending?;
-        (output.code, output.signal) = (status.code().unwrap_or(-1), Signal::that_ended(status));
-        output.seconds = processor_seconds.min(start.elapsed().as_secs_f64());
-        stdout.rewind().and_then(|()| stdout.read_to_end(&mut output.stdout))?;
-        Ok(output)
+        Ok((process, output?))
+    }
+
+    /// The value that a child gets for a variable.
+    pub fn variable(&self, name: &OsStr) -> Option<OsString> {
+        let own = self.variables.iter().rfind(|(own, _)| name == *own);
+        own.map(|(_, value)| value.clone()).or_else(|| std::env::var_os(name))
     }
 
     /// Ends the children of the steps from `rank` on, with all that they have started, and returns those.
@@ -109,6 +149,10 @@ impl Children {
         let families: Vec<Process> = stopped.flat_map(|(_, child)| child.with_descendants()).collect();
         families.iter().for_each(|&process| signal.send(process));
         families
+    }
+
+    pub fn is_called_off(&self, rank: usize) -> bool {
+        lock(&self.state).stopped_from.is_some_and(|from| rank >= from)
     }
 
     /// Lets children start again after a step has failed.

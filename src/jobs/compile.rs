@@ -1,16 +1,17 @@
 //! One `-cc1` job, and the running of it or of a variant of it.
 
-use std::ffi::OsStr;
 use std::fs;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::children::Output;
-use super::flags::{self, Effect};
-use super::session::Turn;
+use super::flags;
+use super::observe::{self, Run};
+use super::pause::{self, Pass};
+use super::session::StepContext;
 use crate::argument::job::Job;
+use crate::cache::records::Kind;
 use crate::invocation::listing;
 use crate::os;
 
@@ -22,22 +23,26 @@ pub struct Compile {
     users_depfile: Option<PathBuf>,
     /// For its temporary files.
     pub folder: PathBuf,
-    /// A chip's name, or `host`.
-    pub target: String,
+    pub pass: Pass,
 }
 
 impl Compile {
-    pub fn new(job: Job, folder: PathBuf) -> Self {
+    /// `earlier` are the command's compiles before this one.
+    pub fn new<'a>(job: Job, folder: PathBuf, earlier: impl Iterator<Item = &'a Self>) -> Self {
+        let target = listing::summarise(&job).and_then(|summary| summary.target).unwrap_or("host".to_owned());
+        let number = earlier
+            .filter(|other| other.pass.target == target && other.source() == flags::source(&job))
+            .count();
         Self {
             users_depfile: job.value(DEPFILE).map(PathBuf::from),
-            target: listing::summarise(&job).and_then(|summary| summary.target).unwrap_or("host".to_owned()),
+            pass: Pass { target, number },
             job: job.with_value(DEPFILE, folder.join("depfile")),
             folder,
         }
     }
 
     pub fn source(&self) -> &Path {
-        self.job.0.last().map_or(Path::new(""), Path::new)
+        flags::source(&self.job)
     }
 
     pub fn output(&self) -> Option<&Path> {
@@ -48,15 +53,37 @@ impl Compile {
         self.job.value("-x").is_some_and(|language| language == "hip")
     }
 
-    /// Runs `variant`, which is this job or one made from it, and shows its messages as they come.
-    pub fn run(&self, turn: &Turn, variant: &Job) -> Result<Output> {
-        let transcript = &turn.session.transcript;
-        transcript.rewind(turn.rank);
-        turn.run_watching(variant.command(), |line| {
+    /// Whether it is a pass that `precompile` is for.
+    pub fn is_offload_pass(&self) -> bool {
+        self.is_hip() || self.job.has("-fsycl-is-host") || self.job.has("-fsycl-is-device")
+    }
+
+    /// Runs `variant`, which is this job or one made from it, and shows its messages as they come. What an
+    /// earlier run has shown is not shown again.
+    pub fn run(&self, cx: &StepContext, variant: &Job) -> Result<Run> {
+        let (transcript, speed) = (&cx.session.transcript, cx.session.settings.speed);
+        let show = &mut |line: &[u8]| {
             // A later run may have more to say before the count.
-            transcript.say(turn.rank, before_count(line));
+            transcript.say(cx.rank, before_count(line));
             ControlFlow::Continue(())
-        })
+        };
+        if speed.precompile && self.is_offload_pass() {
+            transcript.rewind(cx.rank);
+            let (run, verdict) = match pause::run(variant, &self.pass, cx, show) {
+                Ok((run, verdict)) => (Some(run), verdict),
+                Err(reason) => (None, Err(reason.to_string())),
+            };
+            cx.note(Kind::Headers, &self.pass.target, verdict);
+            if let Some(run) = run {
+                return Ok(run);
+            }
+        }
+        transcript.rewind(cx.rank);
+        // Reusing device code needs to know which files the job has read.
+        match speed.incremental && variant.has("-fcuda-is-device") {
+            true => observe::run(&|| variant.command(), cx, show),
+            false => Ok(Run { output: cx.run_watching(variant.command(), show)?, ..Run::default() }),
+        }
     }
 
     /// After a missing header, a job leaves no depfile, and removes the old one.
@@ -65,21 +92,6 @@ impl Compile {
             (Some(path), Ok(text)) => fs::write(path, text).context("the depfile cannot be written"),
             (Some(path), Err(_)) => Ok(os::remove_if_there(path)?),
             (None, _) => Ok(()),
-        }
-    }
-
-    /// Whether a header is one whose warnings the compiler hides. This goes by the innermost search
-    /// folder that holds it.
-    pub fn is_system_header(&self) -> impl Fn(&Path) -> bool {
-        let folders = flags::of(&self.job)
-            .filter(|flag| matches!(flag.effect, Effect::UserFolder | Effect::SystemFolder));
-        let folders: Vec<(&OsStr, bool)> =
-            folders.map(|flag| (flag.value, flag.effect == Effect::SystemFolder)).collect();
-        move |header| {
-            let holders = folders.iter().filter(|(folder, _)| header.starts_with(folder));
-            holders
-                .max_by_key(|(folder, is_system)| (folder.len(), *is_system))
-                .is_some_and(|holder| holder.1)
         }
     }
 }

@@ -16,7 +16,7 @@ use super::children::Output;
 use super::compile::Compile;
 use super::elf::{self, Elf};
 use super::flags::{self, Effect};
-use super::session::Turn;
+use super::session::StepContext;
 use crate::argument::job::Job;
 use crate::os;
 
@@ -35,7 +35,7 @@ pub fn awaited_bundle(job: &Job) -> Option<&Path> {
     // The driver writes no file of the host's until the device jobs have succeeded.
     let writes_more = flags::first_with(job, &[Effect::Writes, Effect::Opaque, Effect::DriverOnly]).is_some();
     let bundles: Vec<&OsStr> =
-        flags::of(job).filter(|flag| flag.starts_with(&[BUNDLE, EMBEDDED])).map(|flag| flag.value).collect();
+        flags::of(job).filter(|flag| flag.effect == Effect::Handover).map(|flag| flag.value).collect();
     let can_start = job.has("-emit-obj") && !depends_on_bundle && !writes_more && bundles.len() == 1;
     can_start.then(|| Path::new(bundles[0]))
 }
@@ -45,19 +45,19 @@ pub fn early_object(compile: &Compile) -> PathBuf {
     compile.folder.join("early/host.o")
 }
 
-pub fn compile(compile: &Compile, turn: &Turn) -> Result<Output> {
+pub fn compile(compile: &Compile, cx: &StepContext) -> Result<Output> {
     let placeholder = compile.folder.join("placeholder");
     fs::write(&placeholder, PLACEHOLDER)?;
     fs::create_dir(compile.folder.join("early"))?;
     let job = compile.job.clone().with_value(BUNDLE, &placeholder).with_joined(EMBEDDED, &placeholder);
-    compile.run(turn, &job.with_value("-o", early_object(compile)))
+    Ok(compile.run(cx, &job.with_value("-o", early_object(compile)))?.output)
 }
 
 /// Makes the real object: from the early one if it can, and otherwise by running the job again.
-pub fn splice(compile: &Compile, turn: &Turn) -> Result<Output> {
+pub fn splice(compile: &Compile, cx: &StepContext) -> Result<Output> {
     if write_spliced(compile).is_err() {
         // The early run has printed the messages.
-        let output = turn.run(&compile.job)?;
+        let output = cx.run(&compile.job)?;
         ensure!(output.succeeded(), "the host's object cannot be written");
     }
     Ok(Output::default())

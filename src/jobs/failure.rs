@@ -5,7 +5,6 @@ use std::ops::ControlFlow;
 use anyhow::{Context, Result, ensure};
 use memchr::memmem;
 
-use super::Ending;
 use super::children::Output;
 use super::compile::before_count;
 use super::session::Session;
@@ -29,7 +28,7 @@ pub fn last_words(
     let last_line = output.stderr.split_inclusive(|&byte| byte == b'\n').next_back().unwrap_or_default();
     let has_errors = memmem::find(&last_line[before_count(last_line).len()..], b"error").is_some();
     let is_compile_error = failed.compile().is_some() && has_errors && !says("unable to open output file");
-    let is_link_error = left_undone.is_empty() && failed.is_host_link();
+    let is_link_error = left_undone.is_empty() && matches!(failed, Work::HostLink(_));
     ensure!(output.code == 1 && (is_compile_error || is_link_error), "{} failed", failed.tool());
 
     // After an error the driver skips all HIP code, and goes on with any other source.
@@ -43,7 +42,7 @@ pub fn last_words(
     let mut output = output.clone();
     if is_link_error || session.settings.is_hipcc {
         session.children.resume();
-        let sample = session.turn(0).run_command(command.with_flags_first(&[UNKNOWN_FLAG]).child()?)?;
+        let sample = session.context(0).run_command(command.with_flags_first(&[UNKNOWN_FLAG]).child()?)?;
         if is_link_error {
             output.stderr.extend(link_error(&sample.stderr).context("the link failed")?);
         }
@@ -74,20 +73,17 @@ fn replace(text: &[u8], old: &str, new: &str) -> Option<Vec<u8>> {
     Some([&text[..start], new.as_bytes(), &text[start + old.len()..]].concat())
 }
 
-/// Lets the driver run the command. If the steps have printed nothing, this returns `reason`, and the
-/// driver can replace this process. Otherwise it runs here, so that nothing is printed twice.
-pub fn hand_back(command: &CommandLine, session: &Session, reason: anyhow::Error) -> Result<Ending> {
-    if !session.transcript.start_over() {
-        return Err(reason);
-    }
+/// Has the driver run the command as a child, so that what the steps have printed is not printed twice.
+pub fn hand_back(command: &CommandLine, session: &Session) -> Result<Output> {
+    // A step may have failed for want of the room that these files take.
+    let _ = std::fs::remove_dir_all(&session.scratch);
     session.children.resume();
     let mut driver = command.child()?;
-    // After a crash the driver leaves files for a bug report, which must outlive the scratch folder.
     driver.env("TMPDIR", std::env::temp_dir());
-    let output = session.turn(0).run_watching(driver, |line| {
+    let output = session.context(0).run_watching(driver, &mut |line| {
         session.transcript.say(0, line);
         ControlFlow::Continue(())
     })?;
     session.transcript.finish(0, &output);
-    Ok(output.signal.map_or(Ending::Exited(output.code as u8), Ending::Signalled))
+    Ok(output)
 }

@@ -1,21 +1,16 @@
 //! All that a result is made from, in named parts. Its digest is the result's key in the store, and
 //! comparing it with the last one for the same output gives the reason for a miss.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
-use std::io::Read;
-use std::path::Path;
-use std::process::{Command, Stdio};
-use std::sync::Mutex;
 
-use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::session::{Session, Turn, lock};
-use crate::cache::store::Shelf;
-use crate::cache::{Key, contents};
-use crate::os;
-use crate::text::{file_name, list};
+use crate::cache::Key;
+use crate::text::list;
+
+/// The reason for a miss where there is nothing to compare with.
+pub const FIRST_BUILD: &str = "it has not been built before";
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Fingerprint {
@@ -61,22 +56,8 @@ impl Fingerprint {
         Key::new(purpose).bytes(&serde_json::to_vec(self).unwrap_or_default()).finish()
     }
 
-    /// Keeps this as the last fingerprint of one result of the command's output, and returns how it
-    /// differs from the one before.
-    pub fn replace_last(&self, result: &[&OsStr], session: &Session) -> Change {
-        let Ok(store) = session.store() else { return Change::First };
-        let mut key = Key::new("splitcc last fingerprint 1");
-        let key = key.word(os::working_folder()).words(&session.settings.output).words(result).finish();
-        let last = store.get::<Self>(Shelf::Notes, &key).map(|entry| entry.0);
-        if last.as_ref() != Some(self) {
-            store.put(Shelf::Notes, &key, self, b"");
-        }
-        last.map_or(Change::First, |last| {
-            self.change_since(&last, &session.typed).map_or(Change::None, Change::Because)
-        })
-    }
-
-    fn change_since(&self, last: &Self, typed: &[OsString]) -> Option<String> {
+    /// How this differs from an earlier one. `typed` are the driver's arguments.
+    pub fn change_since(&self, last: &Self, typed: &[OsString]) -> Option<String> {
         let changed = |now: &BTreeMap<String, String>, then: &BTreeMap<String, String>| {
             now.keys().chain(then.keys()).find(|name| now.get(*name) != then.get(*name)).cloned()
         };
@@ -92,25 +73,13 @@ impl Fingerprint {
     }
 }
 
-pub enum Change {
-    First,
-    None,
-    Because(String),
-}
-
-impl Change {
-    /// Why the store has no entry for the fingerprint.
-    pub fn reason(self) -> String {
-        match self {
-            Self::First => "it has not been built before".to_owned(),
-            Self::None => "the store does not have it".to_owned(),
-            Self::Because(reason) => reason,
-        }
-    }
-}
-
 /// The driver makes many flags of one, as it does of `-ffast-math`, so this prefers those that were typed.
 fn flag_change(now: &[String], then: &[String], typed: &[OsString]) -> String {
+    let has_own_prefix = |flag: &String| flag.contains("-fsycl-unique-prefix=") && !then.contains(flag);
+    if now.iter().filter(|flag| !then.contains(flag)).all(has_own_prefix) && now.iter().any(has_own_prefix) {
+        return "icpx gives a static device variable or specialisation constant a new name in each compile"
+            .to_owned();
+    }
     let describe = |flags: &[String], others: &[String], verb: &str| {
         let mut flags: Vec<&String> = flags.iter().filter(|flag| !others.contains(flag)).collect();
         let is_typed = |flag: &&String| {
@@ -129,46 +98,6 @@ fn flag_change(now: &[String], then: &[String], typed: &[OsString]) -> String {
     match (describe(now, then, "added"), describe(then, now, "removed")) {
         (Some(added), Some(removed)) => format!("{added}, and {removed}"),
         (added, removed) => added.or(removed).unwrap_or("the order of the flags changed".to_owned()),
-    }
-}
-
-/// The digests of the tools that a command has used so far.
-#[derive(Default)]
-pub struct Tools(Mutex<HashMap<OsString, String>>);
-
-impl Tools {
-    /// A digest of a program's contents, so that the same one installed again is still the same. Most of
-    /// a distribution's clang is in shared libraries, so this asks the loader which those are.
-    pub fn digest(&self, program: &OsStr, turn: &Turn) -> Result<String> {
-        let mut known = lock(&self.0);
-        if let Some(digest) = known.get(program) {
-            return Ok(digest.clone());
-        }
-        let (name, mut start) = (file_name(program), [0; 4]);
-        let is_read =
-            os::open_without_waiting(program.as_ref()).and_then(|mut file| file.read_exact(&mut start));
-        ensure!(
-            is_read.is_ok() && Path::new(program).is_absolute(),
-            "splitcc cannot tell which {name} will run"
-        );
-        ensure!(start == *b"\x7fELF", "{name} is a script, which could run anything");
-
-        let mut loader = Command::new(program);
-        loader.env("LD_TRACE_LOADED_OBJECTS", "1").stdin(Stdio::null());
-        let libraries = turn.run_command(loader)?.stdout;
-        let libraries = String::from_utf8_lossy(&libraries);
-        let libraries = libraries.lines().filter_map(|line| {
-            let (start, _) = line.rsplit_once(" (0x")?;
-            Some(start.split_once(" => ").map_or(start, |(_, path)| path).trim())
-                .filter(|path| path.contains('/'))
-        });
-        let mut key = Key::new("splitcc tool 1");
-        for path in libraries.map(Path::new).chain([Path::new(program)]) {
-            let digest = contents::of_file(path, &turn.session.store()?.folder);
-            key.word(digest.with_context(|| format!("{} cannot be read", path.display()))?);
-        }
-        known.insert(program.to_owned(), key.finish());
-        Ok(key.finish())
     }
 }
 

@@ -2,6 +2,7 @@
 //! time and never correctness.
 
 use std::ffi::{OsStr, OsString};
+use std::path::Path;
 
 use crate::argument::job::{Job, after};
 
@@ -11,6 +12,8 @@ pub enum Effect {
     Action,
     /// A name or an id. It is in the front end's output, or of no consequence.
     Label,
+    /// It names a file that an earlier job makes, or a later one reads.
+    Handover,
     UserFolder,
     SystemFolder,
     Macro,
@@ -37,14 +40,24 @@ pub enum Effect {
     Unknown,
 }
 
+impl Effect {
+    pub fn reaches_back_end(self) -> bool {
+        matches!(self, Self::Action | Self::Code | Self::WholeJobOnly | Self::Unknown)
+    }
+}
+
 /// `name:` takes the next word, and `name*` is a prefix. The first match counts.
-const TABLE: [(Effect, &str); 15] = [
+const TABLE: [(Effect, &str); 16] = [
     (Effect::Action, "-cc1 -emit-obj -emit-llvm-bc -emit-llvm-uselists"),
     (
         Effect::Label,
         "-o: -x: -main-file-name: -dumpdir: -cuid=* -fdebug-compilation-dir=* -fcoverage-compilation-dir=*
-         -fdebug-prefix-map=* -fcoverage-prefix-map=* -fcuda-include-gpubinary: -fembed-offload-object=*
-         -fsycl-unique-prefix=* -include-internal-header: -include-internal-footer: -dependency-filter:",
+         -fdebug-prefix-map=* -fcoverage-prefix-map=* -fsycl-unique-prefix=* -full-main-file-name:",
+    ),
+    (
+        Effect::Handover,
+        "-fcuda-include-gpubinary: -fembed-offload-object=* -fsycl-int-header=* -fsycl-int-footer=*
+         -include-internal-header: -include-internal-footer: -dependency-filter:",
     ),
     (Effect::UserFolder, "-I: -I* -iquote:"),
     (
@@ -149,6 +162,13 @@ fn first_flag(words: &[OsString]) -> Option<Flag<'_>> {
     known.or(Some(Flag { effect: Effect::Unknown, words: &words[..1], value: word }))
 }
 
+/// The flags that `counts` takes, without any path in them, so that one answer serves for all of a project's sources.
+pub fn kinds(job: &Job, counts: impl Fn(&Flag) -> bool) -> Vec<String> {
+    let without_path =
+        |word: &OsString| word.to_string_lossy().split('=').take_while(|part| !part.contains('/')).collect();
+    of(job).filter(counts).flat_map(|flag| flag.words).map(without_path).collect()
+}
+
 pub fn first_with<'a>(job: &'a Job, effects: &[Effect]) -> Option<Flag<'a>> {
     of(job).find(|flag| effects.contains(&flag.effect))
 }
@@ -168,6 +188,10 @@ pub fn edit<Word: AsRef<OsStr>>(
         .chain(added)
         .chain(job.0.last().cloned())
         .collect())
+}
+
+pub fn source(job: &Job) -> &Path {
+    job.0.last().map_or(Path::new(""), Path::new)
 }
 
 pub fn with_source(mut job: Job, source: impl Into<OsString>) -> Job {

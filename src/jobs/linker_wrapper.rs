@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::children::Output;
 use super::reuse;
-use super::session::{Session, Turn};
+use super::session::{Session, StepContext};
 use super::slots::Slots;
 use crate::argument::job::Job;
 use crate::cache::records::Kind;
@@ -62,8 +62,8 @@ pub fn real_linker(job: &Job) -> Result<(PathBuf, String)> {
     Ok((linker, format!("{FOR_DEVICE_COMPILER}{triple}=--ld-path=")))
 }
 
-pub(super) fn run(job: &Job, turn: &Turn) -> Result<Output> {
-    let session = turn.session;
+pub(super) fn run(job: &Job, cx: &StepContext) -> Result<Output> {
+    let session = cx.session;
     let mut command = Command::new(job.program());
     // Links that run at once would print their remarks in any order.
     let has_remarks = job
@@ -77,7 +77,7 @@ pub(super) fn run(job: &Job, turn: &Turn) -> Result<Output> {
         command.arg(format!("--wrapper-jobs={}", more_slots.len() + 1));
     }
 
-    let reports = turn.new_folder()?;
+    let reports = cx.new_folder()?;
     match session
         .settings
         .speed
@@ -85,7 +85,7 @@ pub(super) fn run(job: &Job, turn: &Turn) -> Result<Output> {
         .then(|| session.store().and_then(|store| Ok((store, real_linker(job)?))))
     {
         Some(Ok((store, (linker, flag)))) => {
-            let link = turn.new_folder()?.join(LINKER);
+            let link = cx.new_folder()?.join(LINKER);
             os::symlink(std::env::current_exe()?, &link)?;
             let (settings, store, scratch) =
                 (session.settings.clone(), store.clone(), session.scratch.clone());
@@ -93,16 +93,16 @@ pub(super) fn run(job: &Job, turn: &Turn) -> Result<Output> {
             command.env(VARIABLE, serde_json::to_string(&order)?).arg(format!("{flag}{}", link.display()));
         }
         Some(Err(obstacle)) if session.settings.sources.is_empty() => {
-            turn.note(Kind::Device, "all targets", Some(obstacle.to_string()));
+            cx.note(Kind::Device, "all targets", Err(obstacle.to_string()));
         }
         _ => {}
     }
     command.args(job.args());
-    let output = turn.run_command(command)?;
+    let output = cx.run_command(command)?;
     let mut paths: Vec<PathBuf> = fs::read_dir(reports)?.flatten().map(|entry| entry.path()).collect();
     paths.sort();
     for path in paths {
-        turn.note_all(serde_json::from_slice(&fs::read(path)?)?);
+        cx.note_all(serde_json::from_slice(&fs::read(path)?)?);
     }
     Ok(output)
 }
@@ -113,7 +113,7 @@ pub fn link(order: &str, args: &[OsString]) -> Result<u8> {
     let Order { linker, settings, store, scratch, reports } = serde_json::from_str(order)?;
     let session =
         Session::new(settings, Some(store), &scratch, Slots::new(Jobs::Count(1), &Variables::default()));
-    let output = reuse::link::link(&Job([&[linker.into()], args].concat()), &session.turn(0))?;
+    let output = reuse::link::link(&Job([&[linker.into()], args].concat()), &session.context(0))?;
     fs::write(
         reports.join(format!("{:010}", std::process::id())),
         serde_json::to_vec(&session.take_report())?,

@@ -46,7 +46,7 @@ pub struct Listing {
 
 pub fn ask(command: &CommandLine, session: &Session) -> Result<Listing> {
     let ask_with = |flags: &[&str]| {
-        let output = session.turn(0).run_command(command.with_flags_first(flags).child()?)?;
+        let output = session.context(0).run_command(command.with_flags_first(flags).child()?)?;
         ensure!(
             output.succeeded() && output.stdout.is_empty(),
             "the driver does not list its jobs for this command"

@@ -9,7 +9,6 @@
 
 mod children;
 mod compile;
-mod depfile;
 mod early_host;
 mod elf;
 mod failure;
@@ -17,19 +16,24 @@ mod fingerprint;
 mod flags;
 pub mod linker_wrapper;
 pub mod listing;
+mod mutex;
+mod named_files;
+mod observe;
+mod pause;
 mod read;
 mod reuse;
 mod schedule;
+mod scratch;
 mod session;
 mod slots;
+mod tools;
 mod transcript;
-mod watched;
+mod unique_prefix;
 mod work;
 
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
-use tempfile::TempDir;
+use anyhow::Result;
 
 use crate::cache::records::Record;
 use crate::cache::store::Store;
@@ -37,6 +41,7 @@ use crate::cache::{self, Untrusted};
 use crate::launch::{CommandLine, JobSettings};
 use crate::os::{self, Signal, Signals};
 use crate::variables::Variables;
+use scratch::Scratch;
 use session::Session;
 use slots::Slots;
 use work::Work;
@@ -64,7 +69,12 @@ pub fn run(
             session.report_to(record);
             result.or_else(|reason| {
                 record.plain = Some(format!("{reason:#}"));
-                failure::hand_back(command, &session, reason)
+                // If nothing has been printed, the driver can replace this process.
+                if !session.transcript.start_over() {
+                    return Err(reason);
+                }
+                let output = failure::hand_back(command, &session)?;
+                Ok(output.signal.map_or(Ending::Exited(output.code as u8), Ending::Signalled))
             })
         })
     };
@@ -90,18 +100,18 @@ fn open_session(
     command: &CommandLine,
     settings: &JobSettings,
     variables: &Variables,
-) -> Result<(Session, TempDir)> {
+) -> Result<(Session, Scratch)> {
     let store = open_store(settings, variables)?;
-    let scratch = make_scratch_folder()?;
+    let scratch = Scratch::new()?;
     let slots = Slots::new(settings.speed.jobs, variables);
-    Ok((Session::new(settings.clone(), store, scratch.path(), slots).for_command(command), scratch))
+    Ok((Session::new(settings.clone(), store, scratch.folder.path(), slots).for_command(command), scratch))
 }
 
 /// A store that cannot be opened holds nothing, which costs only time. One that strangers could fill is
 /// an error.
 fn open_store(settings: &JobSettings, variables: &Variables) -> Result<Option<Store>> {
     let open = || -> Result<Store> {
-        let store = Store { folder: cache::open(variables)?, limit: settings.speed.cache_size };
+        let store = Store { folder: cache::open(variables)?, limit: settings.speed.cache.size };
         store.check_shelves().map(|()| store)
     };
     match settings.speed.uses_the_store().then(open) {
@@ -110,30 +120,16 @@ fn open_store(settings: &JobSettings, variables: &Variables) -> Result<Option<St
     }
 }
 
-fn make_scratch_folder() -> Result<TempDir> {
-    let parent = std::path::absolute(std::env::temp_dir())?;
-    let folder = tempfile::Builder::new()
-        .prefix("splitcc-")
-        .tempdir_in(parent)
-        .context("there is no temporary folder")?;
-    // Jobs hold its path in comma-separated lists, and hipcc in a shell command.
-    let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"/._-+@ ".contains(byte);
-    ensure!(
-        folder.path().as_os_str().as_encoded_bytes().iter().all(is_plain),
-        "TMPDIR has unusual characters"
-    );
-    Ok(folder)
-}
-
 /// An error means that the driver must run the command.
 fn run_steps(command: &CommandLine, session: &Session) -> Result<Ending> {
     let mut listing = listing::ask(command, session)?;
     let drivers_warnings = std::mem::take(&mut listing.messages);
+    let prefixes = unique_prefix::take_spares(&mut listing.jobs, session);
     let steps = read::steps(listing, session)?;
     session.transcript.start(&drivers_warnings);
 
     let perform = |rank, work: &Work| {
-        let output = work.perform(&session.turn(rank))?;
+        let output = work.perform(&session.context(rank))?;
         if output.succeeded() {
             session.transcript.finish(rank, &output);
         }
@@ -141,6 +137,7 @@ fn run_steps(command: &CommandLine, session: &Session) -> Result<Ending> {
     };
     let call_off = |rank| session.children.stop_from(rank, Signal::TERMINATE);
     let outputs = schedule::run(&steps, &session.slots, perform, call_off)?;
+    prefixes.iter().for_each(|prefix| prefix.put_back_if_unused(session));
 
     let works: Vec<&Work> = steps.iter().map(|step| &step.work).collect();
     let failed = outputs.last().filter(|output| !output.succeeded());

@@ -1,23 +1,24 @@
-//! What all the steps of one command share, and one step's use of it.
+//! What all the steps of one command share, and what each step knows besides.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::Mutex;
 use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::children::{Children, Output};
-use super::fingerprint::Tools;
+use super::children::{Children, Output, Watch};
+use super::mutex::lock;
 use super::slots::Slots;
+use super::tools::Tools;
 use super::transcript::Transcript;
 use crate::argument::job::Job;
 use crate::cache::records::{Kind, Record, Reuse};
-use crate::cache::store::Store;
+use crate::cache::store::{Shelf, Store};
 use crate::launch::{CommandLine, JobSettings};
 use crate::os::Signals;
 
@@ -29,7 +30,7 @@ pub struct Session {
     pub slots: Slots,
     pub children: Children,
     pub transcript: Transcript,
-    pub tools: Tools,
+    tools: Tools,
     /// The driver's arguments, so that a reason can name a flag as the user wrote it.
     pub typed: Vec<OsString>,
     report: Mutex<Report>,
@@ -38,15 +39,12 @@ pub struct Session {
 /// What has been reused so far.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Report {
-    /// Each with the rank of its step.
-    steps: Vec<(usize, Reuse)>,
-    saved: f64,
+    /// Each with the rank of its step, and the seconds that its reuse saved.
+    steps: Vec<(usize, Reuse, f64)>,
 }
 
-/// No holder of a lock here leaves its value half changed.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
+/// The seconds that a reused result took when it was made, or else why it was not reused.
+pub type Verdict = std::result::Result<f64, String>;
 
 impl Session {
     pub fn new(settings: JobSettings, store: Option<Store>, scratch: &Path, slots: Slots) -> Self {
@@ -72,8 +70,8 @@ impl Session {
         self.store.as_ref().context("the cache folder cannot be used")
     }
 
-    pub fn turn(&self, rank: usize) -> Turn<'_> {
-        Turn { session: self, rank }
+    pub fn context(&self, rank: usize) -> StepContext<'_> {
+        StepContext { session: self, rank }
     }
 
     pub fn take_report(&self) -> Report {
@@ -81,9 +79,20 @@ impl Session {
     }
 
     pub fn report_to(&self, record: &mut Record) {
-        let Report { mut steps, saved } = self.take_report();
-        steps.sort_by_key(|(rank, _)| *rank);
-        (record.steps, record.saved) = (steps.into_iter().map(|(_, reuse)| reuse).collect(), saved);
+        let Report { mut steps } = self.take_report();
+        steps.sort_by_key(|(rank, reuse, _)| (*rank, reuse.kind == Kind::Headers));
+        record.saved = steps.iter().fold(0.0, |all, step| all + step.2);
+        record.steps = steps.into_iter().map(|step| step.1).collect();
+    }
+
+    /// Puts an entry in the store.
+    pub fn keep(&self, shelf: Shelf, key: &str, details: &impl Serialize, bytes: &[u8]) -> Result<()> {
+        self.store()?.put(shelf, key, details, bytes).context("the store cannot keep it")
+    }
+
+    /// A digest of a program and its libraries.
+    pub fn tool(&self, program: &OsStr) -> Result<String> {
+        self.tools.digest(program, &self.store()?.folder)
     }
 
     /// Does `work`. If a signal comes meanwhile, this ends every child, removes the temporary files and
@@ -109,29 +118,24 @@ impl Session {
     }
 }
 
-/// One step's use of the session.
-pub struct Turn<'a> {
+/// What a step works with.
+pub struct StepContext<'a> {
     pub session: &'a Session,
     /// The step's number in the driver's order.
     pub rank: usize,
 }
 
-impl Turn<'_> {
+impl StepContext<'_> {
     /// Runs a job, and keeps what it prints.
     pub fn run(&self, job: &Job) -> Result<Output> {
         self.run_command(job.command())
     }
 
     pub fn run_command(&self, command: Command) -> Result<Output> {
-        self.run_watching(command, |_| ControlFlow::Continue(()))
+        self.run_watching(command, &mut |_| ControlFlow::Continue(()))
     }
 
-    /// `watch` gets each line of the command's messages as it is printed, and can end the command.
-    pub fn run_watching(
-        &self,
-        command: Command,
-        watch: impl FnMut(&[u8]) -> ControlFlow<()>,
-    ) -> Result<Output> {
+    pub fn run_watching(&self, command: Command, watch: Watch) -> Result<Output> {
         self.session.children.run(self.rank, command, watch)
     }
 
@@ -140,22 +144,18 @@ impl Turn<'_> {
         Ok(tempfile::Builder::new().prefix("step-").tempdir_in(&self.session.scratch)?.keep())
     }
 
-    /// Notes that a result was reused or, with a reason, that it was not.
-    pub fn note(&self, kind: Kind, target: &str, reason: Option<String>) {
-        let reuse = Reuse { kind, target: target.to_owned(), reused: reason.is_none(), reason };
-        lock(&self.session.report).steps.push((self.rank, reuse));
-    }
-
-    /// `seconds` is what a reused result was measured to take when it was made.
-    pub fn note_saving(&self, seconds: f64) {
-        lock(&self.session.report).saved += seconds.max(0.0);
+    /// Notes what became of one result. A pass that runs twice counts its headers once, as they were last.
+    pub fn note(&self, kind: Kind, target: &str, verdict: Verdict) {
+        let saved = *verdict.as_ref().unwrap_or(&0.0);
+        let reuse = Reuse { kind, target: target.to_owned(), reused: verdict.is_ok(), reason: verdict.err() };
+        let steps = &mut lock(&self.session.report).steps;
+        steps.retain(|(rank, old, _)| (*rank, old.kind, kind) != (self.rank, Kind::Headers, Kind::Headers));
+        steps.push((self.rank, reuse, saved));
     }
 
     /// Takes in the report of another splitcc that worked for this step.
     pub fn note_all(&self, report: Report) {
-        self.note_saving(report.saved);
-        lock(&self.session.report)
-            .steps
-            .extend(report.steps.into_iter().map(|(_, reuse)| (self.rank, reuse)));
+        let steps = report.steps.into_iter().map(|(_, reuse, saved)| (self.rank, reuse, saved));
+        lock(&self.session.report).steps.extend(steps);
     }
 }

@@ -5,7 +5,7 @@ use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use super::session::lock;
+use super::mutex::lock;
 use crate::os::Process;
 use crate::settings::Jobs;
 use crate::text::file_name;

@@ -8,7 +8,7 @@ use std::io::{Write, stderr, stdout};
 use std::sync::Mutex;
 
 use super::children::Output;
-use super::session::lock;
+use super::mutex::lock;
 
 #[derive(Default)]
 pub struct Transcript(Mutex<State>);

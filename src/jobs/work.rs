@@ -8,17 +8,21 @@ use anyhow::{Result, anyhow};
 use super::children::Output;
 use super::compile::Compile;
 use super::reuse::image::ImageBatch;
-use super::session::{Session, Turn};
-use super::{early_host, linker_wrapper, reuse};
+use super::session::{Session, StepContext};
+use super::{early_host, linker_wrapper, pause, reuse};
 use crate::argument::job::Job;
 
 pub enum Work {
     /// A job that runs as it is.
     Tool(Job),
+    HostLink(Job),
     /// A compile whose code is not reused.
     Compile(Arc<Compile>),
     /// One target's compile. Each target counts once in the record, at the last step that generates its code.
-    Device { compile: Arc<Compile>, is_counted: bool },
+    Device {
+        compile: Arc<Compile>,
+        is_counted: bool,
+    },
     /// The host's compile, with a placeholder for the device code.
     EarlyHost(Arc<Compile>),
     /// Puts the device code in the early host's object.
@@ -32,25 +36,27 @@ pub enum Work {
 }
 
 impl Work {
-    pub fn perform(&self, turn: &Turn) -> Result<Output> {
-        let is_incremental = turn.session.settings.speed.incremental;
+    pub fn perform(&self, cx: &StepContext) -> Result<Output> {
+        let is_incremental = cx.session.settings.speed.incremental;
         match self {
             Self::Device { compile, is_counted } if is_incremental => {
-                reuse::device::compile(compile, *is_counted, turn)
+                reuse::device::compile(compile, *is_counted, cx)
             }
-            Self::DeviceLink(job) if is_incremental => reuse::link::link(job, turn),
-            Self::Tool(job) | Self::DeviceLink(job) => turn.run(job),
-            Self::Compile(compile) | Self::Device { compile, .. } => compile.run(turn, &compile.job),
-            Self::EarlyHost(compile) => early_host::compile(compile, turn),
-            Self::Splice(compile) => early_host::splice(compile, turn),
-            Self::LinkerWrapper(job) => linker_wrapper::run(job, turn),
-            Self::Images(batch) => batch.build(turn),
+            Self::DeviceLink(job) if is_incremental => reuse::link::link(job, cx),
+            Self::Tool(job) | Self::HostLink(job) | Self::DeviceLink(job) => cx.run(job),
+            Self::Compile(compile) | Self::Device { compile, .. } => {
+                Ok(compile.run(cx, &compile.job)?.output)
+            }
+            Self::EarlyHost(compile) => early_host::compile(compile, cx),
+            Self::Splice(compile) => early_host::splice(compile, cx),
+            Self::LinkerWrapper(job) => linker_wrapper::run(job, cx),
+            Self::Images(batch) => batch.build(cx),
         }
     }
 
     fn job(&self) -> &Job {
         match self {
-            Self::Tool(job) | Self::DeviceLink(job) | Self::LinkerWrapper(job) => job,
+            Self::Tool(job) | Self::HostLink(job) | Self::DeviceLink(job) | Self::LinkerWrapper(job) => job,
             Self::Images(batch) => &batch.job,
             Self::Compile(compile)
             | Self::Device { compile, .. }
@@ -75,23 +81,18 @@ impl Work {
     pub fn output(&self) -> Option<&Path> {
         self.job().value("-o").map(Path::new)
     }
-
-    pub fn is_host_link(&self) -> bool {
-        matches!(self, Self::Tool(job) if super::read::is_host_linker(job))
-    }
 }
 
 /// For `explain`: the end of a sentence about what these steps can reuse.
 pub fn describe_reuse(works: &[&Work], session: &Session) -> String {
-    let mut text = String::new();
+    let (mut text, cx) = (String::new(), &session.context(0));
     if session.settings.speed.incremental {
-        let turn = &session.turn(0);
         let verdicts = works.iter().filter_map(|work| match work {
-            Work::Device { compile, is_counted: true } => Some(reuse::device::foresee(compile, turn)),
-            Work::DeviceLink(job) => Some(reuse::link::foresee(job, turn)),
+            Work::Device { compile, is_counted: true } => Some(reuse::device::inputs(compile, cx).map(drop)),
+            Work::DeviceLink(job) => Some(reuse::link::inputs(job, cx).map(drop)),
             Work::LinkerWrapper(job) => Some(linker_wrapper::real_linker(job).map(drop))
                 .filter(|verdict| verdict.is_ok() || session.settings.sources.is_empty()),
-            Work::Images(batch) => Some(batch.foresee(turn)),
+            Work::Images(batch) => Some(batch.inputs(cx).map(drop)),
             _ => None,
         });
         text += &match verdicts
@@ -102,5 +103,12 @@ pub fn describe_reuse(works: &[&Work], session: &Session) -> String {
             Err(obstacle) => format!(", but reuses no device code, because {obstacle}"),
         };
     }
-    text
+    let passes = works.iter().filter_map(|work| work.compile()).filter(|compile| compile.is_offload_pass());
+    let verdicts =
+        passes.filter(|_| session.settings.speed.precompile).map(|compile| pause::check(&compile.job, cx));
+    text + &match verdicts.reduce(Result::and) {
+        Some(Ok(())) => "; it pauses each pass after its headers, and resumes it for a rebuild".to_owned(),
+        Some(Err(obstacle)) => format!("; it reads the headers each time, because {obstacle}"),
+        None => String::new(),
+    }
 }

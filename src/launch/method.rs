@@ -13,7 +13,7 @@ use crate::invocation::{Invocation, Offload};
 use crate::machine::Site;
 use crate::plan::{Cache, Plan};
 use crate::policy::{Policy, Setting};
-use crate::settings::Jobs;
+use crate::settings::{CacheLimits, Jobs};
 
 /// Holds [`Speed`] as JSON, for the splitcc that ccache starts on a miss.
 pub const ON_MISS: &str = "SPLITCC_ON_MISS";
@@ -34,7 +34,7 @@ pub struct Speed {
     pub jobs: Jobs,
     pub incremental: bool,
     pub precompile: bool,
-    pub cache_size: u64,
+    pub cache: CacheLimits,
 }
 
 impl Speed {
@@ -51,7 +51,7 @@ impl Speed {
             }),
             incremental: named(policy.incremental, &rules.incremental).unwrap_or(is_fast),
             precompile: named(policy.precompile, &rules.precompile).unwrap_or(is_fast),
-            cache_size: policy.cache_size,
+            cache: policy.cache,
         }
     }
 

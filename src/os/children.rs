@@ -7,7 +7,7 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
-use std::process::{Child, Command, ExitStatus};
+use std::process::{Command, ExitStatus};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
@@ -62,6 +62,13 @@ impl Signals {
     }
 }
 
+/// Sends a real-time signal that carries a number.
+pub fn queue_signal(process: Process, signal: c_int, number: u32) -> io::Result<()> {
+    let value = libc::sigval { sival_ptr: std::ptr::without_provenance_mut(number as usize) };
+    // SAFETY: it takes only numbers.
+    check(unsafe { libc::sigqueue(process.id() as libc::pid_t, signal, value) }).map(drop)
+}
+
 /// Runs a command to its end, and hands on each signal that another process sends to this one. A
 /// terminal sends its own to both.
 pub fn run_passing_signals(command: &mut Command) -> io::Result<ExitStatus> {
@@ -106,7 +113,7 @@ pub fn survive_the_file_size_limit() {
 }
 
 /// Waits for a child. Also returns the processor time that it and its own children took, in seconds.
-pub fn wait_and_measure(child: Child) -> io::Result<(ExitStatus, f64)> {
+pub fn wait_and_measure(child: Process) -> io::Result<(ExitStatus, f64)> {
     // SAFETY: all zeros is a valid `rusage`.
     let (mut status, mut usage) = (0, unsafe { std::mem::zeroed::<libc::rusage>() });
     // SAFETY: the call only fills in the two values, and nothing else waits for this child.

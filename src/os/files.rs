@@ -1,6 +1,6 @@
 //! Reading files that users name, with a bound on how much.
 
-use std::fs::{File, TryLockError};
+use std::fs::{File, Metadata, TryLockError};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -17,6 +17,14 @@ pub fn read_bounded(file: File, limit: usize) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(file.metadata()?.len().saturating_add(1).min(most) as usize);
     file.take(most).read_to_end(&mut bytes)?;
     Ok(bytes)
+}
+
+/// A regular file's facts as it is opened, and its contents.
+pub fn read_with_facts(path: &Path) -> io::Result<(Metadata, Vec<u8>)> {
+    let (mut file, mut bytes) = (open_without_waiting(path)?, Vec::new());
+    let facts = Some(file.metadata()?).filter(Metadata::is_file).ok_or(io::ErrorKind::InvalidInput)?;
+    file.read_to_end(&mut bytes)?;
+    Ok((facts, bytes))
 }
 
 /// Maps a regular file, so that its size costs no heap.
@@ -57,6 +65,11 @@ pub fn draft_in(folder: &Path, contents: &[u8]) -> io::Result<NamedTempFile> {
 pub fn replace_file(path: &Path, contents: &[u8]) -> io::Result<()> {
     draft_in(path.parent().unwrap_or(path), contents)?.persist(path)?;
     Ok(())
+}
+
+/// Moves a file, to another file system too. Like [`replace_file`], it never writes through the old one.
+pub fn move_file(from: &Path, to: &Path) -> io::Result<()> {
+    std::fs::rename(from, to).or_else(|_| replace_file(&working_folder().join(to), &map(from)?))
 }
 
 pub fn remove_if_there(path: &Path) -> io::Result<()> {

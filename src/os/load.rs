@@ -14,7 +14,16 @@ pub fn has_an_idle_core() -> bool {
 
 /// The bytes that programs can still take, on the machine and under each of this process's control groups.
 pub fn free_memory() -> u64 {
-    let of_machine = field(Path::new("/proc/meminfo"), "MemAvailable:").map(|kibibytes| kibibytes << 10);
+    memory("MemAvailable:", true)
+}
+
+/// The most bytes that this user's programs could take there.
+pub fn total_memory() -> u64 {
+    memory("MemTotal:", false)
+}
+
+fn memory(name: &str, counts_use: bool) -> u64 {
+    let of_machine = field(Path::new("/proc/meminfo"), name).map(|kibibytes| kibibytes << 10);
     let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     // Versions 2 and 1 of control groups have their own names for the limit, the use, and the file cache.
     let versions = [
@@ -31,7 +40,7 @@ pub fn free_memory() -> u64 {
         for folder in group.into_iter().flat_map(Path::ancestors).map(|group| Path::new(root).join(group)) {
             if let Some((limit, used)) = field(&folder.join(limit), "").zip(field(&folder.join(used), "")) {
                 let cache = field(&folder.join("memory.stat"), cache).unwrap_or(0);
-                free = free.min(limit.saturating_sub(used.saturating_sub(cache)));
+                free = free.min(limit.saturating_sub(used.saturating_sub(cache) * u64::from(counts_use)));
             }
         }
     }
@@ -39,7 +48,7 @@ pub fn free_memory() -> u64 {
 }
 
 /// The number after `name`, on the first line that starts with it.
-fn field(path: &Path, name: &str) -> Option<u64> {
+pub(super) fn field(path: &Path, name: &str) -> Option<u64> {
     let text = fs::read_to_string(path).ok()?;
     text.lines().find_map(|line| line.strip_prefix(name))?.split_whitespace().next()?.parse().ok()
 }

@@ -63,9 +63,34 @@ impl Process {
     }
 
     fn parent(self) -> Option<Self> {
-        let status = fs::read(self.path("status")).ok()?;
-        let status = String::from_utf8_lossy(&status);
-        status.lines().find_map(|line| line.strip_prefix("PPid:")?.trim().parse().ok()).map(Self)
+        self.statistic(4).map(|id| Self(id as u32))
+    }
+
+    /// A field of its `stat` file, by the number that the manual gives it.
+    fn statistic(self, field: usize) -> Option<i64> {
+        let text = fs::read(self.path("stat")).ok()?;
+        let after_name = &text[memchr::memrchr(b')', &text)? + 1..];
+        str::from_utf8(after_name).ok()?.split_whitespace().nth(field - 3)?.parse().ok()
+    }
+
+    /// When it started, which tells it from a later process with its id. `None` once it has ended.
+    pub fn start_time(self) -> Option<i64> {
+        self.program().and(self.statistic(22))
+    }
+
+    /// The processor time that it has had, in ticks of the clock.
+    pub fn ticks(self) -> Option<i64> {
+        Some(self.statistic(14)? + self.statistic(15)?)
+    }
+
+    pub fn niceness(self) -> Option<i64> {
+        self.statistic(19)
+    }
+
+    /// The bytes of memory that only its end would free, counting in full what it shares with its copies.
+    pub fn memory(self) -> u64 {
+        let field = |name: &&str| super::load::field(&self.path("status"), name);
+        ["RssAnon:", "VmSwap:", "VmPTE:"].iter().filter_map(field).sum::<u64>() << 10
     }
 }
 
@@ -77,4 +102,27 @@ pub fn callers() -> impl Iterator<Item = Process> {
         last = Some(last.map_or(Some(Process(std::os::unix::process::parent_id())), Process::parent)?);
         last
     })
+}
+
+/// A text that is the same for exactly those processes that can name each other by their ids.
+pub fn process_space() -> Option<String> {
+    (fs::read_link("/proc/self").ok()? == std::process::id().to_string()).then_some(())?;
+    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
+    Some(format!("{boot}{}", fs::read_link("/proc/self/ns/pid").ok()?.display()))
+}
+
+/// All that a child inherits from this process and keeps: its user, rights, limits and view of the files.
+pub fn inheritance() -> String {
+    const KEPT: [&str; 8] =
+        ["Umask", "Uid", "Gid", "Groups", "CapEff", "NoNewPrivs", "Seccomp", "Cpus_allowed"];
+    let read = |name| fs::read_to_string(Process::this().path(name)).unwrap_or_default();
+    let status: String =
+        read("status").lines().filter(|line| KEPT.iter().any(|name| line.starts_with(name))).collect();
+    let links = ["ns/mnt", "ns/user", "root"].map(|name| fs::read_link(Process::this().path(name)).ok());
+    format!("{status}{}{}{}{links:?}", read("limits"), read("cgroup"), read("attr/current"))
+}
+
+/// Whether a program such as strace follows this process, and so would wait for all that it leaves behind.
+pub fn is_traced() -> bool {
+    super::load::field(&Process::this().path("status"), "TracerPid:") > Some(0)
 }

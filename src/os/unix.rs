@@ -69,6 +69,11 @@ pub fn nameless_file(contents: &[u8]) -> io::Result<PathBuf> {
     })
 }
 
+/// The number under which this process has a file open.
+pub fn descriptor(file: &File) -> u32 {
+    file.as_raw_fd() as u32
+}
+
 #[cfg(target_os = "linux")]
 pub fn memory_file() -> io::Result<File> {
     // SAFETY: the name is a C string, and nothing else owns the descriptor that comes back.
@@ -131,9 +136,22 @@ pub fn stamp(path: &Path) -> Option<String> {
     ))
 }
 
-/// When a file or its facts last changed. No program can set this time back.
-pub fn change_time(path: &Path) -> Option<(i64, i64)> {
-    path.metadata().ok().map(|file| (file.ctime(), file.ctime_nsec()))
+/// A file's mode, its device as `statx` gives it with its inode, its size, and the nanoseconds at which its
+/// contents and its facts last changed.
+pub fn status(file: &Metadata) -> (u32, (u64, u64), u64, [i64; 2]) {
+    let device = u64::from(libc::major(file.dev())) | u64::from(libc::minor(file.dev())) << 32;
+    let times = [(file.mtime(), file.mtime_nsec()), (file.ctime(), file.ctime_nsec())];
+    (
+        file.mode(),
+        (device, file.ino()),
+        file.len(),
+        times.map(|(whole, part)| whole.wrapping_mul(1_000_000_000).wrapping_add(part)),
+    )
+}
+
+/// Makes a folder that only this user can look into.
+pub fn make_own_folder(path: &Path) -> io::Result<()> {
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
 
 /// Makes a folder and those above it. Whatever the umask, others cannot write to them.

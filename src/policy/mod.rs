@@ -21,7 +21,7 @@ use crate::arch::{self, Target};
 use crate::argument::Arg;
 use crate::driver::Driver;
 use crate::machine::Machine;
-use crate::settings::{DebugInfo, Jobs, Opt};
+use crate::settings::{CacheLimits, DebugInfo, Jobs, Opt};
 use crate::text;
 
 pub const FILE_NAME: &str = "splitcc.toml";
@@ -225,8 +225,7 @@ pub struct Policy {
     pub precompile: Option<bool>,
     /// Each of those three that is not set by name is on, in every profile but `release`.
     pub fast: bool,
-    /// The most bytes that the store may take.
-    pub cache_size: u64,
+    pub cache: CacheLimits,
     warnings: Vec<(String, Severity)>,
     compilers: Vec<CompilerEntry>,
 }

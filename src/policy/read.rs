@@ -274,10 +274,19 @@ fn cache(policy: &mut Policy, table: Value) -> Result<()> {
         Ok(size) if size.as_u64() > 0 => Ok(size.as_u64()),
         _ => Err(anyhow!("{} is not a size; write one like \"5 GiB\" or \"500 MB\"", cite(text))),
     };
+    let seconds = |text: &str| match text.trim().parse() {
+        Ok(seconds @ 1..) => Ok(seconds),
+        _ => Err(anyhow!(
+            "{} is not a number of seconds; write a whole number from 1 up, like 1800",
+            cite(text)
+        )),
+    };
     for (key, value) in table.table("size = \"5 GiB\"")? {
         match key.as_str() {
-            "size" => policy.cache_size = value.parsed(size)?.value,
-            _ => return Err(value.unknown_key(&["size"])),
+            "size" => policy.cache.size = value.parsed(size)?.value,
+            "memory" => policy.cache.memory = Some(value.parsed(size)?.value),
+            "idle-seconds" => policy.cache.idle_seconds = value.parsed(seconds)?.value,
+            _ => return Err(value.unknown_key(&["size", "memory", "idle_seconds"])),
         }
     }
     Ok(())

@@ -126,6 +126,15 @@ impl Sandbox {
     }
 }
 
+/// The compilers that a test has left paused end with it.
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        if self.path(".cache/splitcc").exists() {
+            let _ = self.command(SPLITCC).args(["cache", "--stop"]).current_dir("/").output();
+        }
+    }
+}
+
 #[derive(Debug)]
 pub struct Outcome {
     pub status: ExitStatus,

@@ -34,7 +34,9 @@ pub fn read(mut listing: Listing, steps: &mut Steps) -> Result<()> {
             // Only the script names the device code.
             steps.add(job, Work::Tool(job.clone()))?.waits_for_all = true;
             fs::write(script, &listing.script)?;
-        } else if is_host_linker(job) || BUNDLERS.iter().any(|name| is_tool(job, name)) {
+        } else if is_host_linker(job) {
+            steps.add(job, Work::HostLink(job.clone()))?;
+        } else if BUNDLERS.iter().any(|name| is_tool(job, name)) {
             steps.add(job, Work::Tool(job.clone()))?;
         } else {
             bail!("splitcc does not know the job {}", job.program().display());

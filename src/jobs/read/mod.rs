@@ -13,12 +13,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
-use memchr::memmem;
 
 use super::compile::{Compile, DEPFILE};
 use super::flags::{self, Effect};
 use super::listing::Listing;
 use super::schedule::Step;
+use super::scratch;
 use super::session::Session;
 use super::work::Work;
 use crate::argument::job::{Job, after};
@@ -52,7 +52,7 @@ impl Steps<'_> {
         let outputs = job.args().iter().filter_map(|word| after(word, "-output=")).chain(job.value("-o"));
         let users_outputs: Vec<&Path> = outputs
             .map(Path::new)
-            .filter(|path| temporary_file_in(path.as_ref(), &self.session.scratch).is_none())
+            .filter(|path| scratch::file_in(path.as_ref(), &self.session.scratch).is_none())
             .collect();
         step.waits_for_all = !users_outputs.is_empty();
         for path in users_outputs.into_iter().chain(job.value(DEPFILE).map(Path::new)) {
@@ -80,19 +80,15 @@ impl Steps<'_> {
             let is_special = path.metadata().is_ok_and(|file| !file.is_file());
             ensure!(!is_stream && !is_special, "{} can be read only once", path.display());
         }
-        Ok(Arc::new(Compile::new(job.clone(), self.session.turn(0).new_folder()?)))
+        let earlier = self.list.iter().filter_map(|step| Some(&**step.work.compile()?));
+        Ok(Arc::new(Compile::new(job.clone(), self.session.context(0).new_folder()?, earlier)))
     }
 }
 
 /// A temporary file's path runs to the end of its word, or to a comma.
-fn temporary_file_in<'a>(text: &'a std::ffi::OsStr, scratch: &Path) -> Option<&'a Path> {
-    let text = text.as_encoded_bytes();
-    Some(Path::new(os_str(&text[memmem::find(text, scratch.as_os_str().as_encoded_bytes())?..])))
-}
-
 fn temporary_files(job: &Job, scratch: &Path) -> Vec<PathBuf> {
     let parts = job.args().iter().flat_map(|word| word.as_encoded_bytes().split(|&byte| byte == b','));
-    let files = parts.filter_map(|part| temporary_file_in(os_str(part), scratch));
+    let files = parts.filter_map(|part| scratch::file_in(os_str(part), scratch));
     // A folder has no ending.
     files.filter(|path| *path != scratch && path.extension().is_some()).map(Path::to_owned).collect()
 }
@@ -102,6 +98,6 @@ fn is_tool(job: &Job, name: &str) -> bool {
     job.tool().starts_with(name) || job.tool().contains(&format!("-{name}"))
 }
 
-pub fn is_host_linker(job: &Job) -> bool {
+fn is_host_linker(job: &Job) -> bool {
     is_tool(job, "ld") || job.tool() == "mold"
 }

@@ -40,7 +40,9 @@ pub fn read(listing: Listing, steps: &mut Steps) -> Result<()> {
             add_compile(job, &listing.jobs[index + 1..], steps)?;
         } else if let Some(batch) = ImageBatch::of(job, &target)? {
             steps.add(job, Work::Images(batch))?.takes_own_slots = true;
-        } else if is_host_linker(job) || TOOLS.contains(&job.tool()) {
+        } else if is_host_linker(job) {
+            steps.add(job, Work::HostLink(job.clone()))?;
+        } else if TOOLS.contains(&job.tool()) {
             steps.add(job, Work::Tool(job.clone()))?;
         } else {
             bail!("splitcc does not know the job {}", job.tool());
@@ -102,7 +104,7 @@ fn with_own_integration_files(mut job: Job, later: &[Job], steps: &Steps) -> Res
     let names_header =
         |job: &&Job| job.args().contains(&header) || job.joined(INTEGRATION_FILES[0]) == Some(&header);
     if later.iter().find(names_header).is_none_or(|next| next.has("-fsycl-is-device")) {
-        let folder = steps.session.turn(0).new_folder()?;
+        let folder = steps.session.context(0).new_folder()?;
         job = job
             .with_joined(INTEGRATION_FILES[0], folder.join("header.h"))
             .with_joined(INTEGRATION_FILES[1], folder.join("footer.h"));

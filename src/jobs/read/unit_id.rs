@@ -19,7 +19,9 @@ const FLAG: &str = "-cuid=";
 pub fn replace(listing: &mut Listing, settings: &JobSettings) {
     let has_own =
         listing.hidden_flags.iter().any(|flag| after(flag, FLAG).or(after(flag, "-fuse-cuid=")).is_some());
-    let Some(unit_flags) = settings.unit_flags.as_ref().filter(|_| !has_own) else {
+    // Where a command compiles and links with rdc, the driver's script names its own ids.
+    let Some(unit_flags) = settings.unit_flags.as_ref().filter(|_| !has_own && listing.script.is_empty())
+    else {
         return;
     };
     let folder = os::logical_working_folder();
@@ -42,10 +44,6 @@ fn stands_alone(job: &Job) -> bool {
     job.has("-fcuda-is-device") && job.starting_with(&["-fgpu-rdc", "-fprofile", "-fsanitize"]).is_none()
 }
 
-fn source(job: &Job) -> &OsStr {
-    job.0.last().map_or(OsStr::new(""), |source| source)
-}
-
 struct Command<'a> {
     settings: &'a JobSettings,
     unit_flags: &'a UnitFlags,
@@ -58,7 +56,7 @@ impl Command<'_> {
     /// No flag counts here, and each path counts as the debug info has it.
     fn device_key(&self, job: &Job) -> Key {
         let output = self.settings.output.as_deref().unwrap_or_default().as_ref();
-        let paths = [source(job), output].into_iter().chain(debug_folder(job));
+        let paths = [flags::source(job).as_os_str(), output].into_iter().chain(debug_folder(job));
         let mut key = Key::new("splitcc device id 1");
         key.words(paths.map(|path| flags::map_prefix(job, "-fdebug-prefix-map=", path)));
         key
@@ -66,10 +64,10 @@ impl Command<'_> {
 
     fn object_key(&self, job: &Job) -> Key {
         let mut key = Key::new("splitcc unit id 2");
-        key.word(source(job)).words(self.folder).words(&self.settings.output);
+        key.word(flags::source(job)).words(self.folder).words(&self.settings.output);
         // Before LLVM 21, the driver hashes the source's real path.
         if self.llvm.is_none_or(|version| version < 21) {
-            key.words(Path::new(source(job)).canonicalize());
+            key.words(flags::source(job).canonicalize());
         }
         // Under rdc the device code has this id too. A folder and an output tell objects apart well
         // enough for most flags to be left out.

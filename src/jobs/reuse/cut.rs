@@ -1,14 +1,17 @@
 //! A device job, cut in two between its front end and its back end.
 
+use std::ffi::OsStr;
 use std::fs;
+use std::ops::ControlFlow;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
+use memchr::memmem;
 
 use crate::argument::job::Job;
 use crate::cache::{Key, answers};
-use crate::jobs::flags::{self, Effect};
-use crate::jobs::session::Turn;
+use crate::jobs::flags::{self, Effect, Flag};
+use crate::jobs::session::StepContext;
 
 /// A little of all that a back end does: inlining, unrolling, contraction, shared memory and a table.
 const SAMPLE: &str = "\
@@ -22,12 +25,6 @@ extern \"C\" __attribute__((global)) void sample(float* values, int count) {
 }
 ";
 
-/// Whether the two halves give the whole job's bytes and messages, going by its flags. Bitcode that is
-/// read and written again means the same, but has other bytes.
-pub fn is_allowed(job: &Job) -> bool {
-    job.has("-emit-obj") && flags::first_with(job, &[Effect::WholeJobOnly, Effect::Unknown]).is_none()
-}
-
 /// The job up to unoptimised bitcode. The order of each value's uses goes with it, since that steers the
 /// optimiser.
 pub fn front_end(job: &Job, bitcode: &Path) -> Job {
@@ -35,33 +32,48 @@ pub fn front_end(job: &Job, bitcode: &Path) -> Job {
     flags::edit(job, |flag| flag.effect != Effect::Action, action).with_value("-o", bitcode)
 }
 
-/// The job from that bitcode on, with every warning on.
-pub fn back_end(job: &Job, bitcode: &Path) -> Job {
-    let keep = |flag: &flags::Flag| matches!(flag.effect, Effect::Action | Effect::Label | Effect::Code);
-    flags::with_source(flags::edit(job, keep, ["-Weverything"]), bitcode).with_value("-x", "ir")
+/// The job from that bitcode on, with every warning on but those that the `hiding` flags turn off.
+fn back_end(job: &Job, bitcode: &Path, hiding: &[&OsStr]) -> Job {
+    let added = ["-Weverything".as_ref()].into_iter().chain(hiding.iter().copied());
+    flags::with_source(flags::edit(job, is_for_back_end, added), bitcode).with_value("-x", "ir")
 }
 
-/// Whether this compiler's halves give its whole job's bytes. A vendor's clang may do more in one piece,
-/// so each compiler is tried on a sample the first time that it is seen. `tool` is its digest.
-pub fn is_proven(job: &Job, tool: &str, turn: &Turn) -> bool {
+fn is_for_back_end(flag: &Flag) -> bool {
+    flag.effect == Effect::Label || flag.effect.reaches_back_end()
+}
+
+/// The seconds that the back end took, or `None` if it printed anything. It is ended at its first message.
+pub fn run_back_end(job: &Job, bitcode: &Path, hiding: &[&OsStr], cx: &StepContext) -> Result<Option<f64>> {
+    let back = cx.run_watching(back_end(job, bitcode, hiding).command(), &mut |_| ControlFlow::Break(()))?;
+    let says = |text: &str| memmem::find(&back.stderr, text.as_bytes()).is_some();
+    // Only the driver can report a crash, and running the whole job first would make three runs.
+    let has_died =
+        says("error in backend") || says("PLEASE submit") || (back.is_silent() && !back.succeeded());
+    ensure!(!has_died, "{} failed", job.tool());
+    Ok((back.succeeded() && back.is_silent()).then_some(back.seconds))
+}
+
+/// Whether the two halves give the whole job's bytes. A vendor's clang may do more in one piece, so each
+/// compiler is tried on a sample the first time that it is seen.
+pub fn is_exact(job: &Job, cx: &StepContext) -> bool {
     let try_sample = || -> Result<bool> {
-        let folder = turn.new_folder()?;
+        let folder = cx.new_folder()?;
         let [source, bitcode, whole, halves] =
             ["sample.hip", "sample.bc", "whole.o", "halves.o"].map(|name| folder.join(name));
         fs::write(&source, SAMPLE)?;
-        let keep = |flag: &flags::Flag| matches!(flag.effect, Effect::Action | Effect::Label | Effect::Code);
-        let job = flags::with_source(flags::edit(job, keep, ["-w"]), source);
-        let jobs = [
-            job.clone().with_value("-o", &whole),
-            front_end(&job, &bitcode),
-            back_end(&job, &bitcode).with_value("-o", &halves),
-        ];
-        for job in &jobs {
-            ensure!(turn.run(job)?.succeeded());
-        }
-        Ok(fs::read(whole)? == fs::read(halves)?)
+        let job = flags::with_source(flags::edit(job, is_for_back_end, ["-w"]), source);
+        let is_built = cx.run(&job.clone().with_value("-o", &whole))?.succeeded()
+            && cx.run(&front_end(&job, &bitcode))?.succeeded()
+            && run_back_end(&job.with_value("-o", &halves), &bitcode, &[], cx)?.is_some();
+        Ok(is_built && fs::read(whole)? == fs::read(halves)?)
     };
-    let mut key = Key::new("splitcc cut 1");
-    let remember = |cache| answers::remember(cache, key.word(tool), || try_sample().ok());
-    turn.session.store().ok().map(|store| store.folder.as_path()).and_then(remember).unwrap_or(false)
+    let remember = || {
+        let mut key = Key::new("splitcc cut 2");
+        key.word(cx.session.tool(job.program()).ok()?);
+        let find_out = || try_sample().ok().filter(|_| !cx.session.children.is_called_off(cx.rank));
+        answers::remember(&cx.session.store().ok()?.folder, &key, find_out)
+    };
+    job.has("-emit-obj")
+        && flags::first_with(job, &[Effect::WholeJobOnly, Effect::Unknown]).is_none()
+        && remember() == Some(true)
 }

@@ -3,17 +3,20 @@
 //! Bitcode does not record which warnings are on. So unless the back end was silent with all of them on,
 //! a stored result holds only while all that could turn one on or off is the same.
 
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::fs;
 use std::io::{IsTerminal, stderr};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
+use crate::argument::job::Job;
 use crate::cache::Key;
-use crate::jobs::compile::Compile;
 use crate::jobs::flags::{self, Effect, Flag};
-use crate::jobs::watched::Watched;
+use crate::jobs::observe::Event;
+use crate::jobs::observe::protocol::event::READ;
 
 /// A flag or pragma can affect a back end's messages only if it has one of these names.
 const BACK_END_GROUPS: [&str; 13] = [
@@ -36,32 +39,29 @@ const BACK_END_GROUPS: [&str; 13] = [
 pub struct Messages {
     /// All that the job printed, if its back end printed anything.
     pub text: Option<Vec<u8>>,
-    /// A digest of the [`Circumstances`], and of each source line that the text points at.
-    circumstances: String,
-    /// The system headers that have a pragma about the back end or, where there is a text, all of them.
-    system_headers: Watched,
+    /// A digest of the [`MessageInputs`], and of each source line that the text points at.
+    inputs: String,
 }
 
 /// What shapes a compile's messages, besides its code. A link has none of it.
 #[derive(Default)]
-pub struct Circumstances<'a> {
-    pub compile: Option<&'a Compile>,
+pub struct MessageInputs<'a> {
+    pub job: Option<&'a Job>,
     /// What the front end printed.
     pub front_end: &'a [u8],
-    /// The source, and the headers that are not the system's.
-    pub user_files: Vec<PathBuf>,
+    /// What the front end logged.
+    pub events: &'a [Event],
 }
 
 impl Messages {
     /// `text` is all that the job printed.
-    pub fn new(text: &[u8], circumstances: &Circumstances, system_headers: Watched) -> Self {
-        let text = (text != circumstances.front_end).then(|| text.to_vec());
-        Self { circumstances: circumstances.digest(text.as_deref()), text, system_headers }
+    pub fn new(text: &[u8], inputs: &MessageInputs) -> Self {
+        let text = (text != inputs.front_end).then(|| text.to_vec());
+        Self { inputs: inputs.digest(text.as_deref()), text }
     }
 
-    pub fn hold_in(&self, circumstances: &Circumstances, cache: &Path) -> bool {
-        self.circumstances == circumstances.digest(self.text.as_deref())
-            && self.system_headers.change(cache).is_none()
+    pub fn hold_for(&self, inputs: &MessageInputs) -> bool {
+        self.inputs == inputs.digest(self.text.as_deref())
     }
 }
 
@@ -70,25 +70,61 @@ fn names_a_group(text: &[u8]) -> bool {
 }
 
 /// A pragma names its group in quotes, as in `#pragma clang diagnostic ignored "-Wpass-failed"`.
-pub fn may_have_back_end_pragma(path: &Path) -> bool {
+fn may_have_back_end_pragma(path: &Path) -> bool {
     let text = fs::read(path).unwrap_or_default();
     let mut starts = memmem::find_iter(&text, b"-W").chain(memmem::find_iter(&text, b"-R"));
     starts.any(|start| names_a_group(&text[start..text.len().min(start + 24)]))
 }
 
-/// Whether the command itself hides any of the back end's warnings.
-pub fn is_about_back_end(flag: &Flag) -> bool {
+/// Whether a flag turns on or off any of the back end's warnings.
+fn is_about_back_end(flag: &Flag) -> bool {
     flag.effect == Effect::Warning && (flag.name() == "-w" || names_a_group(flag.value.as_encoded_bytes()))
 }
 
-impl Circumstances<'_> {
-    fn digest(&self, text: Option<&[u8]>) -> String {
-        let mut key = Key::new("splitcc messages 2");
-        // Where a pragma reaches depends on all the text around it, and on the macros.
-        let has_pragma = self.user_files.iter().any(|path| may_have_back_end_pragma(path));
-        for path in self.user_files.iter().filter(|_| has_pragma) {
-            key.word(path).bytes(&fs::read(path).unwrap_or_default());
+impl<'a> MessageInputs<'a> {
+    fn flags(&self) -> impl Iterator<Item = Flag<'a>> + use<'a> {
+        self.job.into_iter().flat_map(flags::of)
+    }
+
+    fn files(&self) -> impl Iterator<Item = &'a Event> + use<'a> {
+        self.events.iter().filter(|event| event.kind == READ)
+    }
+
+    /// The flags with which the command hides a back end's warnings, where no pragma could turn one on again.
+    pub fn hiding_flags(&self) -> Vec<&'a OsStr> {
+        let flags: Vec<&OsStr> =
+            self.flags().filter(is_about_back_end).map(|flag| flag.words[0].as_os_str()).collect();
+        let hides = |flag: &&OsStr| *flag == "-w" || flag.as_encoded_bytes().starts_with(b"-Wno-");
+        let is_sure = !flags.is_empty()
+            && flags.iter().all(hides)
+            && !self.files().any(|file| may_have_back_end_pragma(file.path()));
+        if is_sure { flags } else { Vec::new() }
+    }
+
+    /// Whether a header is one whose warnings the compiler hides. This goes by the innermost search
+    /// folder that holds it.
+    fn is_system_header(&self) -> impl Fn(&Path) -> bool {
+        let folders =
+            self.flags().filter(|flag| matches!(flag.effect, Effect::UserFolder | Effect::SystemFolder));
+        let folders: Vec<(&OsStr, bool)> =
+            folders.map(|flag| (flag.value, flag.effect == Effect::SystemFolder)).collect();
+        move |header| {
+            let holders = folders.iter().filter(|(folder, _)| header.starts_with(folder));
+            holders
+                .max_by_key(|(folder, is_system)| (folder.len(), *is_system))
+                .is_some_and(|holder| holder.1)
         }
+    }
+
+    fn digest(&self, text: Option<&[u8]>) -> String {
+        let (mut key, is_system) = (Key::new("splitcc messages 3"), self.is_system_header());
+        let with_pragma: Vec<&Event> =
+            self.files().filter(|file| may_have_back_end_pragma(file.path())).collect();
+        // Where a user's pragma reaches depends on all the text around it, and on the macros.
+        let has_pragma = with_pragma.iter().any(|file| !is_system(file.path()));
+        let users = self.files().filter(|file| has_pragma && !is_system(file.path()));
+        let files: BTreeSet<_> = users.chain(with_pragma).map(|file| (file.path(), file.answer[5])).collect();
+        files.into_iter().for_each(|(path, digest)| _ = key.word(path).bytes(&digest.to_le_bytes()));
         let counts = |flag: &Flag| match flag.effect {
             Effect::Warning => text.is_some() || is_about_back_end(flag),
             Effect::Style => text.is_some(),
@@ -96,8 +132,7 @@ impl Circumstances<'_> {
             // Warnings in system headers are hidden.
             effect => effect == Effect::SystemFolder,
         };
-        let flags = self.compile.iter().flat_map(|compile| flags::of(&compile.job));
-        key.words(flags.filter(counts).flat_map(|flag| flag.words));
+        key.words(self.flags().filter(counts).flat_map(|flag| flag.words));
         if let Some(text) = text {
             key.bytes(self.front_end).bytes(&[u8::from(stderr().is_terminal())]);
             add_quoted_lines(&mut key, text);
@@ -121,7 +156,7 @@ fn add_quoted_lines(key: &mut Key, text: &[u8]) {
 }
 
 /// The file and line in `k.hip:12:3: remark: ...` or `In file included from k.hip:1:`.
-pub fn position(message: &str) -> Option<(&str, usize)> {
+fn position(message: &str) -> Option<(&str, usize)> {
     let message = message.strip_prefix("In file included from ").unwrap_or(message);
     message.match_indices(':').find_map(|(index, _)| {
         Some((&message[..index], message[index + 1..].split_once(':')?.0.parse().ok()?))

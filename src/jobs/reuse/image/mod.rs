@@ -4,26 +4,23 @@
 //! writes a list of the results. This stands in for that job.
 
 mod generator;
+mod read_files;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::{Inputs, Reusable};
 use crate::argument::job::{Job, after};
 use crate::cache::records::Kind;
-use crate::cache::store::Shelf;
 use crate::jobs::children::Output;
-use crate::jobs::fingerprint::Fingerprint;
 use crate::jobs::schedule::{self, Step};
-use crate::jobs::session::Turn;
-use crate::jobs::watched::{Moment, Watched};
+use crate::jobs::session::StepContext;
 use crate::os::{self, os_str};
-use generator::Generator;
-
-const PURPOSE: &str = "splitcc image 1";
+use read_files::ReadFiles;
 
 pub struct ImageBatch {
     /// The `llvm-foreach` job.
@@ -36,12 +33,10 @@ pub struct ImageBatch {
 }
 
 #[derive(Serialize, Deserialize)]
-struct About {
-    /// What the generator loaded and read.
-    watched: Watched,
+struct StoredImage {
+    read_files: ReadFiles,
     stdout: Vec<u8>,
     stderr: Vec<u8>,
-    seconds: f64,
 }
 
 impl ImageBatch {
@@ -86,34 +81,41 @@ impl ImageBatch {
         }))
     }
 
-    /// For `explain`: why the images will not be reused, if that is known before they are made.
-    pub fn foresee(&self, turn: &Turn) -> Result<()> {
-        Generator::new(&self.template, [&self.input_list, &self.output_list], turn).map(drop)
+    /// All that is known of every image before it is made. An error says why none can be reused.
+    pub fn inputs(&self, cx: &StepContext) -> Result<Inputs> {
+        generator::inputs(&self.template, [&self.input_list, &self.output_list], cx)
     }
 
-    pub fn build(&self, turn: &Turn) -> Result<Output> {
-        let (list, folder) = (fs::read(&self.input_list)?, turn.new_folder()?);
+    pub fn build(&self, cx: &StepContext) -> Result<Output> {
+        let (list, folder) = (fs::read(&self.input_list)?, cx.new_folder()?);
         let inputs = list
             .split(|&byte| byte == b'\n')
             .filter(|line| !line.is_empty())
             .map(|line| Path::new(os_str(line)));
-        let image = |(number, input)| {
-            // It is alone in its folder, so that any file which the generator writes beside it shows.
-            let output = folder.join(format!("{number}/image.out"));
-            Step::new(Image { batch: self, number, input, output })
+        // An image is alone in its folder, so that any file which the generator writes beside it shows.
+        let output = |number| folder.join(format!("{number}/image.out"));
+        let images: Vec<Step<(usize, &Path)>> = inputs.enumerate().map(Step::new).collect();
+        let shared =
+            cx.session.settings.speed.incremental.then(|| self.inputs(cx).map_err(|error| error.to_string()));
+        let build = |_, &(number, input): &(usize, &Path)| {
+            let image = Image {
+                batch: self,
+                cx,
+                number: number.to_string(),
+                input,
+                output: output(number),
+                read_files: None,
+            };
+            fs::create_dir(image.output.with_file_name(""))?;
+            let Some(inputs) = shared.clone() else { return cx.run(&image.job()) };
+            let (output, verdict) = super::reuse_or_make(image, inputs.map_err(anyhow::Error::msg), cx)?;
+            cx.note(Kind::Image, &self.target, verdict);
+            Ok(output)
         };
-        let images: Vec<Step<Image>> = inputs.enumerate().map(image).collect();
-        let is_incremental = turn.session.settings.speed.incremental;
-        let generator = is_incremental
-            .then(|| Generator::new(&self.template, [&self.input_list, &self.output_list], turn));
-        let outputs = schedule::run(
-            &images,
-            &turn.session.slots,
-            |_, image| image.build(generator.as_ref(), turn),
-            drop,
-        )?;
+        let outputs = schedule::run(&images, &cx.session.slots, build, drop)?;
 
-        let lines = images.iter().flat_map(|image| [image.work.output.as_os_str().as_encoded_bytes(), b"\n"]);
+        let lines =
+            (0..images.len()).map(|number| [output(number).as_os_str().as_encoded_bytes(), b"\n"].concat());
         fs::write(&self.output_list, lines.collect::<Vec<_>>().concat())?;
         Ok(outputs.into_iter().fold(Output::default(), |all, next| Output {
             stdout: [all.stdout, next.stdout].concat(),
@@ -125,9 +127,12 @@ impl ImageBatch {
 
 struct Image<'a> {
     batch: &'a ImageBatch,
-    number: usize,
+    cx: &'a StepContext<'a>,
+    number: String,
     input: &'a Path,
     output: PathBuf,
+    /// What the generator has read, once it has run.
+    read_files: Option<Result<ReadFiles>>,
 }
 
 impl Image<'_> {
@@ -142,72 +147,45 @@ impl Image<'_> {
         };
         Job(self.batch.template.0.iter().map(fill_in).collect())
     }
+}
 
-    /// `generator` is `None` unless images are to be reused, and an error if these cannot be.
-    fn build(&self, generator: Option<&Result<Generator>>, turn: &Turn) -> Result<Output> {
-        fs::create_dir(self.output.with_file_name(""))?;
-        let (output, reason) = match generator {
-            None => return turn.run(&self.job()),
-            Some(Err(obstacle)) => (turn.run(&self.job())?, Some(obstacle.to_string())),
-            Some(Ok(generator)) => {
-                let mut fingerprint = generator.fingerprint.clone();
-                fingerprint.add_input("the device code", &os::map(self.input)?);
-                match self.restore(&fingerprint, turn) {
-                    Ok(output) => (output, None),
-                    Err(reason) => {
-                        let (output, kept) = self.generate(generator, &fingerprint, turn)?;
-                        (output, Some(kept.err().unwrap_or(reason).to_string()))
-                    }
-                }
-            }
-        };
-        turn.note(Kind::Image, &self.batch.target, reason);
+impl Reusable for Image<'_> {
+    type Details = StoredImage;
+    const PURPOSE: &'static str = "splitcc image 2";
+
+    fn name(&self) -> Vec<&OsStr> {
+        vec!["image".as_ref(), self.batch.target.as_ref(), self.number.as_ref()]
+    }
+
+    fn output(&self) -> &Path {
+        &self.output
+    }
+
+    fn complete(&mut self, inputs: &mut Inputs) -> Result<()> {
+        inputs.fingerprint.add_input("the device code", &os::map(self.input)?);
+        Ok(())
+    }
+
+    fn restore(&self, stored: StoredImage, image: Vec<u8>) -> Result<(Vec<u8>, Output)> {
+        stored.read_files.check(&self.cx.session.store()?.folder)?;
+        Ok((image, Output { stdout: stored.stdout, stderr: stored.stderr, ..Output::default() }))
+    }
+
+    fn make(&mut self) -> Result<Output> {
+        let (output, read_files) = ReadFiles::run(&self.job(), self.cx)?;
+        self.read_files = Some(read_files);
         Ok(output)
     }
 
-    /// An error is the reason for a miss.
-    fn restore(&self, fingerprint: &Fingerprint, turn: &Turn) -> Result<Output> {
-        let (store, number) = (turn.session.store()?, self.number.to_string());
-        let change = fingerprint
-            .replace_last(&["image", &self.batch.target, &number].map(AsRef::as_ref), turn.session);
-        let (about, image) =
-            store.get::<About>(Shelf::Code, &fingerprint.key(PURPOSE)).with_context(|| change.reason())?;
-        if let Some(change) = about.watched.change(&store.folder) {
-            bail!(change);
-        }
-        fs::write(&self.output, image)?;
-        turn.note_saving(about.seconds);
-        Ok(Output { stdout: about.stdout, stderr: about.stderr, ..Output::default() })
-    }
-
-    /// Also says why the image could not be kept.
-    fn generate(
-        &self,
-        generator: &Generator,
-        fingerprint: &Fingerprint,
-        turn: &Turn,
-    ) -> Result<(Output, Result<()>)> {
-        let (start, logs) = (Moment::now(turn)?, turn.new_folder()?);
-        let output = turn.run_command(generator::with_loader_log(self.job().command(), &logs))?;
-        let keep = || {
-            let is_alone = fs::read_dir(self.output.with_file_name(""))?.count() == 1;
-            ensure!(output.succeeded() && is_alone, "the generator writes more than the image");
-            let (stdout, stderr) = (output.stdout.clone(), output.stderr.clone());
-            let about = About {
-                watched: generator.watch(&logs, start, turn)?,
-                stdout,
-                stderr,
-                seconds: output.seconds,
-            };
-            turn.session.store()?.put(
-                Shelf::Code,
-                &fingerprint.key(PURPOSE),
-                &about,
-                &os::map(&self.output)?,
-            );
-            Ok(())
-        };
-        let kept = keep();
-        Ok((output, kept))
+    fn describe(&mut self, made: &Output) -> Result<(StoredImage, f64)> {
+        ensure!(
+            fs::read_dir(self.output.with_file_name(""))?.count() == 1,
+            "the generator writes more than the image"
+        );
+        let read_files = self.read_files.take().context("the generator has not run")??;
+        Ok((
+            StoredImage { read_files, stdout: made.stdout.clone(), stderr: made.stderr.clone() },
+            made.seconds,
+        ))
     }
 }

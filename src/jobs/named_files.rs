@@ -8,15 +8,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+use super::fingerprint::Fingerprint;
 use crate::cache::contents;
-use crate::jobs::fingerprint::Fingerprint;
 use crate::os::{self, os_str};
 
 /// Bounds the work on a long list of values.
 const MOST_SEPARATORS: usize = 64;
 
 /// Each possible path, with its stamp if there is such a file.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct NamedFiles(Vec<(PathBuf, Option<String>)>);
 
 impl NamedFiles {
@@ -48,9 +48,14 @@ impl NamedFiles {
         Ok(())
     }
 
+    /// Adds a file that is in the fingerprint already.
+    pub fn watch(&mut self, path: &Path) {
+        self.0.push((path.to_owned(), os::stamp(path)));
+    }
+
     pub fn check_untouched(&self) -> Result<()> {
         match self.0.iter().find(|(path, stamp)| os::stamp(path) != *stamp) {
-            Some((path, _)) => anyhow::bail!("the job writes {} too", path.display()),
+            Some((path, _)) => anyhow::bail!("{} was written while the job ran", path.display()),
             None => Ok(()),
         }
     }

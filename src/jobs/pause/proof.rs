@@ -1,0 +1,91 @@
+//! Tries pausing on a sample, against the plain job, before a compiler is trusted with it.
+
+use std::fs;
+use std::ops::ControlFlow;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, ensure};
+
+use super::attempt::{Attempt, Finished};
+use crate::argument::job::Job;
+use crate::cache::{Key, answers};
+use crate::jobs::flags::{self, Effect, Flag};
+use crate::jobs::observe::{self, first_change};
+use crate::jobs::session::StepContext;
+
+const HEADER: &str = "#ifdef __HIP__\n#define BOTH __attribute__((host, device, used))\n#else\n#define BOTH\n#endif\n\
+                      BOTH inline int twice(int a) { return 2 * a; }\n";
+const PREAMBLE: &str = "// A sample.\n#include <sample.h>\n";
+const FIRST: &str = "BOTH int first(int a) { return twice(a) + 1; }\n";
+const LONGER: &str =
+    "\n\nBOTH int longer(int a) { return twice(a) + __LINE__ + __TIMESTAMP__[a]; }\n#warning at the end\n";
+const SHORTER: &str = "BOTH int f() { return 2; }";
+
+/// An error says what went wrong with the sample. The answer is remembered for the compiler, and for each
+/// set of flags that could change how it reads a source.
+pub fn check(job: &Job, cx: &StepContext) -> Result<()> {
+    let counts = |flag: &Flag| {
+        matches!(flag.effect, Effect::Action | Effect::Unknown)
+            || flag.starts_with(&["-triple", "-debug-info", "-dwarf-version"])
+    };
+    let mut key = Key::new("splitcc pause proof 1");
+    key.word(cx.session.tool(job.program())?).bytes(observe::LIBRARY).words(flags::kinds(job, counts));
+    let failure = answers::remember(&cx.session.store()?.folder, &key, || {
+        // A busy machine may spoil one try, and a build that is being stopped spoils every one.
+        let failure = try_sample(job, cx).or_else(|_| try_sample(job, cx)).err();
+        (!cx.session.children.is_called_off(cx.rank)).then(|| failure.map(|error| error.to_string()))
+    });
+    failure.context("the job was called off")?.map_or(Ok(()), |failure| {
+        anyhow::bail!("pausing failed its test on this compiler, with these flags: {failure}")
+    })
+}
+
+fn try_sample(job: &Job, cx: &StepContext) -> Result<()> {
+    // The log leaves out all that is in the scratch folder.
+    let sample = tempfile::tempdir_in(&cx.session.store()?.folder)?;
+    let [source, early, late] = ["sample.cpp", "early", "late"].map(|name| sample.path().join(name));
+    [&early, &late].into_iter().try_for_each(fs::create_dir)?;
+    let output = cx.new_folder()?.join("sample.o");
+    let keep = |flag: &Flag| flag.effect == Effect::Label || flag.effect.reaches_back_end();
+    let job = flags::edit(job, keep, ["-I".as_ref(), early.as_path(), "-I".as_ref(), &late]);
+    let job = flags::with_source(job, &source).with_value("-o", &output);
+
+    let mut attempts = Vec::new();
+    let mut build = |body: &str, from: Option<&Finished>, is_compared: bool| -> Result<Finished> {
+        fs::write(&source, [PREAMBLE, body].concat())?;
+        fs::File::open(&source)?
+            .set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(1_000_000_000 + body.len() as u64))?;
+        let from =
+            from.map(|first| super::last_pause(first).map(|pause| (pause, &first.events[..]))).transpose()?;
+        let attempt = attempts.push_mut(Attempt::new(&job, cx)?);
+        let finished = attempt.run(from, "".as_ref(), &mut |_| ControlFlow::Continue(()))?;
+        if is_compared {
+            attempt.deliver()?;
+            let (bytes, plain) = (fs::read(&output).ok(), cx.run(&job)?);
+            ensure!(plain.succeeded(), "the sample does not compile");
+            let is_same = finished.output.succeeded()
+                && plain.stderr == finished.output.stderr
+                && bytes == fs::read(&output).ok();
+            ensure!(is_same, "a resumed job gave another result than the plain job");
+        }
+        Ok(finished)
+    };
+
+    // A header's warning makes the compiler count the source's lines, so it pauses at another place.
+    for (warning, edits) in [("#warning in a header\n", &[LONGER][..]), ("", &[LONGER, SHORTER])] {
+        fs::write(late.join("sample.h"), [warning, HEADER].concat())?;
+        let first = build(FIRST, None, false)?;
+        let result = edits.iter().try_for_each(|body| build(body, Some(&first), true).map(drop));
+        first.pauses.iter().for_each(|pause| pause.process.kill());
+        result?;
+
+        let questions =
+            first.events[..super::last_pause(&first)?.events].iter().filter(|event| !event.is_temporary());
+        let holds = || first_change(questions.clone(), sample.path(), &cx.session.children).is_none();
+        ensure!(holds(), "what the job has read cannot be checked again");
+        let changed = if warning.is_empty() { &early } else { &late };
+        fs::write(changed.join("sample.h"), HEADER)?;
+        ensure!(!holds(), "splitcc does not see which headers the job reads");
+    }
+    Ok(())
+}
