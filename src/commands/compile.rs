@@ -3,12 +3,11 @@
 use std::ffi::OsString;
 use std::io::{ErrorKind, Write, stdout};
 use std::path::Path;
-use std::process::Command;
 use std::time::Instant;
 
 use anyhow::Result;
 
-use super::{BAD_INPUT, OK, records, say, why};
+use super::{BAD_INPUT, OK, ccache, records, say, why};
 use crate::cache::records::{Record, Records};
 use crate::cache::{self, Untrusted};
 use crate::jobs::{self, Ending};
@@ -120,6 +119,10 @@ fn come_back_on_a_miss(
     // ccache splits its prefix command at spaces, so a path that has one must be found through PATH.
     let program = std::env::current_exe().ok()?;
     let mut marks = vec![(ON_MISS, serde_json::to_string(&settings.speed).ok()?.into())];
+    // A command that splitcc has not edited has no flag to tell its object from one built on precompiled headers.
+    if execution.plan.as_ref().is_some_and(|plan| !plan.is_edited()) {
+        marks.push(ccache::also_hash(execution.cache_program()?, "/dev/null".as_ref()));
+    }
     if program.to_str().is_some_and(|path| !path.contains(char::is_whitespace)) {
         marks.push(("CCACHE_PREFIX", program.into()));
     } else {
@@ -134,10 +137,7 @@ fn come_back_on_a_miss(
 
 /// Whether ccache's own settings name a program, such as distcc, to run compilers through.
 pub fn has_prefix_command(execution: &Execution) -> bool {
-    let setting = execution
-        .cache_program()
-        .and_then(|ccache| Command::new(ccache).args(["-k", "prefix_command"]).output().ok());
-    setting.is_some_and(|setting| !setting.stdout.trim_ascii().is_empty())
+    execution.cache_program().is_some_and(|program| !ccache::setting(program, "prefix_command").is_empty())
 }
 
 /// Returns only if the compiler cannot be started.

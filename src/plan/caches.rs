@@ -7,6 +7,7 @@ use super::Context;
 use super::draft::Draft;
 use crate::argument::{Arg, CCACHE_SKIP, Carrier, Reach, Role, Switch, Word};
 use crate::cache::Key;
+use crate::invocation::Offload;
 use crate::os::os_string;
 use crate::policy::relative;
 use crate::settings::DebugInfo;
@@ -71,6 +72,7 @@ pub fn plan(draft: &mut Draft, cx: &Context) -> CacheUse {
     let has_ours = draft.added().any(is_scoped) || (cx.is_already_planned && draft.args().any(is_scoped));
     if cx.cache.is_some() && draft.is_edited() {
         show_rdc_output(draft, cx);
+        pass_over_old_objects(draft, cx);
     }
     let left_out = match cx.cache {
         _ if !has_ours => None,
@@ -178,6 +180,22 @@ fn show_rdc_output(draft: &mut Draft, cx: &Context) {
         if !draft.args().any(|arg| arg.flag() == flag.as_bytes()) {
             draft.insert("keeps the cache from giving two rdc objects one id", [flag], |_| true);
         }
+    }
+}
+
+/// A release of splitcc that used precompiled headers could put a wrong object in ccache, under the same key as
+/// the right one. A flag that ccache hashes and clang ignores keeps those from being served.
+fn pass_over_old_objects(draft: &mut Draft, cx: &Context) {
+    const FLAG: &str = "-frandom-seed=splitcc-2";
+    let view = draft.view();
+    let is_concerned = matches!(view.offload, Some(Offload::Hip | Offload::Sycl)) && !view.sources.is_empty();
+    let has_it = draft.args().any(|arg| arg.flag() == FLAG.as_bytes());
+    if is_concerned && !has_it && cx.cache == Some(Cache::Ccache) && !cx.is_already_planned {
+        draft.insert(
+            "keeps ccache from serving an object that was built on precompiled headers",
+            [FLAG],
+            |_| true,
+        );
     }
 }
 
