@@ -9,11 +9,23 @@ use crate::{log, request, source};
 /// A file that the job has opened for writing. Each copy opens its own.
 #[derive(Clone, Copy)]
 struct Output {
+    /// Negative once the job is known to have closed it.
     file: c_int,
     flags: c_int,
     /// As it was when it was opened.
     answer: Answer,
     path: [u8; 128],
+}
+
+impl Output {
+    fn path(&self) -> &CStr {
+        CStr::from_bytes_until_nul(&self.path).unwrap_or_default()
+    }
+
+    /// Whether this file is still as it was opened.
+    fn is_at(&self, folder: c_int, path: &CStr) -> bool {
+        system::answer(event::LOOK, folder, path)[..3] == self.answer[..3]
+    }
 }
 
 /// The number that [`FOLDER`] ends in.
@@ -68,8 +80,8 @@ pub fn note_writing(path: &CStr, flags: c_int, file: c_int) {
     }
 }
 
-fn outputs() -> impl Iterator<Item = &'static Output> {
-    unsafe { OUTPUTS.iter().flatten() }
+fn outputs() -> impl Iterator<Item = &'static mut Output> {
+    unsafe { OUTPUTS.iter_mut().flatten() }
 }
 
 pub fn before_question(path: &CStr) {
@@ -85,8 +97,7 @@ fn obstacle() -> Option<&'static CStr> {
         system::facts(event::LOOK, system::WORKING_FOLDER, c"/proc/self/task").map(|facts| facts[2] as u32);
     if links != Some(3) {
         Some(c"the compiler has started threads")
-    } else if outputs().any(|output| system::answer(event::LOOK, output.file, c"")[..3] != output.answer[..3])
-    {
+    } else if outputs().any(|output| !output.is_at(system::WORKING_FOLDER, output.path())) {
         Some(c"the compiler writes files while it reads the headers")
     } else {
         unsafe { OBSTACLE }
@@ -121,7 +132,8 @@ fn leave_the_build() {
     unsafe { INHERITED.iter_mut() }.filter_map(Option::take).for_each(|file| _ = system::close(file));
     log::close();
     system::duplicate(FOLDER_DESCRIPTOR);
-    for file in outputs().map(|output| output.file).chain(0..3) {
+    outputs().filter(|output| !output.is_at(output.file, c"")).for_each(|output| output.file = -1);
+    for file in outputs().map(|output| output.file).filter(|&file| file >= 0).chain(0..3) {
         assert!(system::renumber(system::open(c"/dev/null", system::READ_AND_WRITE), file));
     }
 }
@@ -180,10 +192,10 @@ fn join_a_build(owner: u32, descriptor: u32) {
     for (field, file) in [(Field::Stdout, 1), (Field::Stderr, 2)] {
         assert!(system::renumber(request::open(field, system::WRITE_ONLY), file));
     }
-    for output in unsafe { OUTPUTS.iter_mut().flatten() } {
-        let path = CStr::from_bytes_until_nul(&output.path).unwrap_or_default();
-        assert!(system::renumber(system::open(path, output.flags), output.file));
-        output.answer = system::answer(event::LOOK, output.file, c"");
+    for output in outputs() {
+        let file = system::open(output.path(), output.flags);
+        output.answer = system::answer(event::LOOK, file, c"");
+        assert!(if output.file < 0 { system::close(file) == 0 } else { system::renumber(file, output.file) });
     }
     log::open();
 }
