@@ -11,6 +11,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::say;
 use crate::argument::Reach;
+use crate::cache::{self, paused::PausedList};
 use crate::launch::{self, CannotStart, Execution, locate, whole_build};
 use crate::machine::Site;
 use crate::options::PolicyOptions;
@@ -50,12 +51,19 @@ pub fn run(options: PolicyOptions, words: &[OsString]) -> Result<u8> {
     add_to_tally(&lines, &Variables::of_this_process());
     let saved: f64 = lines.lines().filter_map(|line| line.parse::<f64>().ok()).sum();
     let savings = if saved > 0.0 { format!(", and reuse saved {saved:.1} s") } else { String::new() };
+    let paused =
+        cache::location(&Variables::of_this_process()).and_then(|cache| PausedList::in_cache(&cache));
+    let paused = match paused.map_or(0, |list| list.all().len()) {
+        0 => String::new(),
+        1 => "; 1 compiler stays paused (`splitcc cache --stop` ends it)".to_owned(),
+        number => format!("; {number} compilers stay paused (`splitcc cache --stop` ends them)"),
+    };
     match lines.lines().filter(|&line| line == COMPILE).count() {
         0 if savings.is_empty() => say(
             "saw no compile; if the build was not up to date, configure it afresh under `splitcc run`, or name its \
              compiler as CXX=\"splitcc hipcc\"",
         ),
-        compiles => say(format!("saw {}{savings}", count(compiles, "compile"))),
+        compiles => say(format!("saw {}{savings}{paused}", count(compiles, "compile"))),
     }
     drop(tally);
     Ok(Signal::that_ended(status).map_or(status.code().unwrap_or(1) as u8, Signal::end_this_process))
