@@ -1,10 +1,13 @@
-//! A parallel or incremental compile gives the bytes, the depfile and the messages that the driver gives
+//! With any speed setting, a compile gives the bytes, the depfile and the messages that the driver gives
 //! alone. `SPLITCC_TEST_EDITS` sets how many random edits each set-up gets.
 
 use crate::Suite;
+use crate::preamble::{self, Preamble, SEARCH};
 use crate::support::{Dice, Outcome, Run, Sandbox, assert_matches, tools};
 
 pub const FAST: &str = "SPLITCC_INCREMENTAL=1 SPLITCC_JOBS=2";
+/// All of `--fast`, with a second job even on a busy machine.
+pub const PAUSING: &str = "SPLITCC_FAST=1 SPLITCC_JOBS=2";
 pub const TWO: &str = "--offload-arch=gfx1030 --offload-arch=gfx90a";
 
 /// The store's hits and misses.
@@ -21,7 +24,7 @@ pub fn steps(sandbox: &Sandbox, kind: &str) -> Vec<String> {
 }
 
 /// Builds `outputs` with the driver alone and then through splitcc's own jobs, and says how they differ.
-fn difference(sandbox: &Sandbox, line: &str, outputs: &[&str]) -> Option<String> {
+pub fn difference(sandbox: &Sandbox, speed: &str, line: &str, outputs: &[&str]) -> Option<String> {
     let build = |start: &str| {
         sandbox.run("rm -f").args(outputs).ok();
         let Outcome { status, stdout, stderr, .. } = sandbox.run(&format!("{start} {line}")).outcome();
@@ -32,7 +35,7 @@ fn difference(sandbox: &Sandbox, line: &str, outputs: &[&str]) -> Option<String>
             outputs.iter().map(|name| std::fs::read(sandbox.path(name)).ok()).collect::<Vec<_>>(),
         )
     };
-    let (alone, fast) = (build(""), build(FAST));
+    let (alone, fast) = (build(""), build(speed));
     let same_files: Vec<bool> = alone.3.iter().zip(&fast.3).map(|(left, right)| left == right).collect();
     (alone != fast).then(|| {
         format!("{line}: {} and {}, same files {same_files:?}\n{}\nand\n{}", alone.0, fast.0, alone.2, fast.2)
@@ -41,12 +44,16 @@ fn difference(sandbox: &Sandbox, line: &str, outputs: &[&str]) -> Option<String>
 
 #[track_caller]
 pub fn assert_same(sandbox: &Sandbox, line: &str, outputs: &[&str]) {
-    assert_eq!(difference(sandbox, line, outputs), None);
+    assert_eq!(difference(sandbox, FAST, line, outputs), None);
 }
 
 /// A source file with no headers of HIP's, so that it compiles fast, and one header of its own.
 #[derive(Default)]
 pub struct Program {
+    preamble: Preamble,
+    is_saved_on_windows: bool,
+    /// In bitcode, the number that places an `asm` statement may differ from the driver's.
+    has_no_asm: bool,
     host_constant: usize,
     kernel_constant: usize,
     instances: usize,
@@ -70,9 +77,10 @@ impl Program {
         let header = format!(
             "#ifdef __gfx90a__\n#define STEP {}\n#else\n#define STEP 1\n#endif\n{}\
              __attribute__((device)) inline float step(float a, float b) {{\n\
-             \x20 if (a > b) asm volatile(\"s_nop 0\");\n  return a * b + STEP;\n}}\n{declarations}",
+             \x20 if (a > b) {};\n  return a * b + STEP;\n}}\n{declarations}",
             self.one_targets_constant,
             "\n".repeat(self.lines_in_header),
+            if self.has_no_asm { "__builtin_amdgcn_s_sleep(1)" } else { "asm volatile(\"s_nop 0\")" },
         );
         let instances: String =
             (0..=self.instances).map(|index| format!("(void*)&scale<{index}>, ")).collect();
@@ -92,7 +100,11 @@ impl Program {
             self.host_constant,
             if self.is_broken { " + undeclared" } else { "" },
         );
-        sandbox.write("shared.h", header).write("k.hip", source);
+        let top = self.preamble.write(sandbox);
+        let source = if top.is_empty() { source } else { top + &source + &Preamble::uses() };
+        let windows = format!("\u{feff}{}", source.replace('\n', "\r\n"));
+        preamble::save(sandbox, "shared.h", &header);
+        preamble::save(sandbox, "k.hip", if self.is_saved_on_windows { &windows } else { &source });
     }
 
     pub fn edit_host(&mut self, sandbox: &Sandbox) {
@@ -127,7 +139,7 @@ const TARGETS: &[&str] = &[
 
 fn compile_line(compiler: &str, profile: &str, flags: &str, targets: &str) -> String {
     format!(
-        "splitcc --profile {profile} {compiler} {flags} {targets} -cuid=fixed -MD -MF k.d -c k.hip -o k.o"
+        "splitcc --profile {profile} {compiler} {SEARCH} {flags} {targets} -cuid=fixed -MD -MF k.d -c k.hip -o k.o"
     )
 }
 
@@ -155,12 +167,15 @@ fn every_set_of_flags(sandbox: &Sandbox, compiler: &str) {
 }
 
 fn random_edits(sandbox: &Sandbox, compiler: &str, count: usize, mut dice: Dice) {
-    let (mut program, mut flags, mut targets, mut profile) = (Program::default(), FLAGS[0], TWO, "auto");
-    let (mut differences, mut after_moves) = (Vec::new(), Vec::new());
+    let mut program =
+        Program { preamble: Preamble::usual(), has_no_asm: compiler.contains("rdc"), ..Program::default() };
+    let (mut flags, mut targets, mut profile) = (FLAGS[0], TWO, "auto");
+    let (mut differences, mut after_moves, mut headers) = (Vec::new(), Vec::new(), Vec::new());
     // The first edit is to the host, so that even a short run has a hit.
     for round in 0..=count {
         program.is_broken = false;
-        let edit = if round < 2 { 0 } else { dice.below(20) };
+        program.preamble.mend();
+        let edit = if round < 2 { 0 } else { dice.below(28) };
         let lines = dice.pick(&[3, 12, 12, 40, 300]);
         match edit {
             0..3 => program.host_constant += 1,
@@ -177,7 +192,9 @@ fn random_edits(sandbox: &Sandbox, compiler: &str, count: usize, mut dice: Dice)
             16 => (flags, profile) = (dice.pick(FLAGS), dice.pick(&["auto", "auto", "auto", "device-debug"])),
             17 => (flags, profile) = (FLAGS[0], "auto"),
             18 => targets = dice.pick(TARGETS),
-            _ => program.is_broken = true,
+            19 => program.is_broken = true,
+            20 => program.is_saved_on_windows ^= true,
+            _ => program.preamble.edit(&mut dice),
         }
         if !is_repeatable(compiler, flags) {
             flags = FLAGS[0];
@@ -185,18 +202,25 @@ fn random_edits(sandbox: &Sandbox, compiler: &str, count: usize, mut dice: Dice)
         program.write(sandbox);
         differences.extend(difference(
             sandbox,
+            PAUSING,
             &compile_line(compiler, profile, flags, targets),
             &["k.o", "k.d"],
         ));
+        headers.extend(steps(sandbox, "headers"));
         if (5..11).contains(&edit) {
             after_moves.extend(steps(sandbox, "device"));
         }
     }
     let (hits, misses) = counts(sandbox);
-    println!("{compiler}: {count} edits, {hits} hits, {misses} misses, {} differences", differences.len());
+    let resumed = headers.iter().filter(|verdict| *verdict == "reused").count();
+    println!(
+        "{compiler}: {count} edits, {hits} hits, {misses} misses, {resumed} of {} passes resumed, {} differences",
+        headers.len(),
+        differences.len()
+    );
     after_moves.iter().for_each(|verdict| println!("  after lines moved: {verdict}"));
     assert!(differences.is_empty(), "{}", differences.join("\n"));
-    assert!(hits >= 2);
+    assert!(hits >= 2 && resumed >= 3);
 }
 
 /// Lines move in the source and in the header, across the numbers that the other file uses.
@@ -218,7 +242,7 @@ fn moved_lines(sandbox: &Sandbox, compiler: &str) {
 }
 
 pub fn register(suite: &mut Suite) {
-    let count = std::env::var("SPLITCC_TEST_EDITS").map_or(4, |count| count.parse().unwrap());
+    let count = std::env::var("SPLITCC_TEST_EDITS").map_or(8, |count| count.parse().unwrap());
     let with_linker =
         tools::HIP_DRIVERS.into_iter().chain(tools::MORE_CLANGS).filter(|driver| *driver != "clang23");
     let others = [
@@ -287,6 +311,13 @@ pub fn register(suite: &mut Suite) {
         assert_eq!([shown(FAST), shown(FAST)], [alone.clone(), alone]);
         assert_eq!(counts(sandbox), (2, 2));
     });
+    for driver in ["hipcc5", "clang19", "clang22"] {
+        suite.add(
+            format!("an rdc program in one step, with splitcc's own ids [{driver}]"),
+            &[driver, "hip6", "gcc"],
+            move |sandbox| own_ids(sandbox, driver),
+        );
+    }
     suite.add("two objects from one source have different ids", &["clang22"], |sandbox| {
         Program::default().write(sandbox);
         let id = |flags: &str| {
@@ -320,6 +351,36 @@ fn rdc_link(sandbox: &Sandbox, driver: &'static str, mode: &str) {
         assert!(alone.len() > 4096 && alone == device_code(FAST));
         assert_eq!(counts(sandbox), wanted);
     }
+}
+
+/// The driver's script for an rdc link names each unit by its id.
+fn own_ids(sandbox: &Sandbox, driver: &'static str) {
+    sandbox.write("k.hip", "__device__ int helper(int);\nstatic __global__ void k(int* p) { *p = helper(*p); }\nvoid* kept = (void*)k;\n");
+    sandbox.write("b.hip", "__device__ int helper(int a) { return a + 1; }\n");
+    let compiler = format!("splitcc {} -nogpuinc -nogpulib -w -g -fgpu-rdc -fPIC {TWO}", tools::tiny(driver));
+    let libraries = if driver == "hipcc5" {
+        String::new()
+    } else {
+        format!("-no-hip-rt {} -lamdhip64", tools::hip6_link_flags())
+    };
+    for speed in ["SPLITCC_JOBS=2", PAUSING] {
+        sandbox
+            .run(&format!("{speed} {compiler} -shared -Wl,--no-undefined k.hip b.hip {libraries} -o k.so"))
+            .quiet();
+        assert!(sandbox.run("splitcc why --json").ok().json()[0]["plain"].is_null());
+    }
+
+    // The driver hashes any id that it is given, so a library writes splitcc's own into the driver's jobs.
+    let each_id = |action: &str| {
+        format!(r#"for (char** word = argv; *word; word++) if (!strncmp(*word, "-cuid=", 6)) {{ {action} }}"#)
+    };
+    let built = |speed: &str, action: &str| {
+        let library = crate::sound::preload(sandbox, &each_id(action));
+        sandbox.run(&format!("{library} {speed} {compiler} -c k.hip")).quiet();
+        sandbox.bytes("k.o")
+    };
+    let fast = built(PAUSING, r#"FILE* id = fopen("id", "w"); fputs(*word, id); fclose(id);"#);
+    assert!(fast == built("", &format!("*word = \"{}\";", sandbox.read("id"))));
 }
 
 fn remarks(sandbox: &Sandbox) {

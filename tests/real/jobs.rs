@@ -192,7 +192,6 @@ fn explain(sandbox: &Sandbox) {
         (compile("k.o -save-temps"), "plain driver runs it, because the driver acts on -save-temps"),
         (compile("/dev/null"), "plain driver .* no ordinary file"),
         (format!("{compiler} k.hip"), "runs the driver's 7 jobs itself"),
-        (compile("k.o -ffast-math"), "reuses no device code, because .* second front end"),
         (format!("sccache {}", compile("k.o")), "plain driver .* sccache"),
         (format!("{compiler} -E k.hip"), "plain driver .* no HIP device code"),
     ] {

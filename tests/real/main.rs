@@ -1,7 +1,7 @@
 //! The tests that the real compilers judge.
 //!
-//! A test whose tools are not installed is listed as ignored, with what it lacks. If the tool is named
-//! in `SPLITCC_TEST_REQUIRE`, as CI does, the test fails instead.
+//! A test whose tools are not installed is listed as ignored, with what it lacks. `scripts/test` names
+//! those, and in CI fails if there are any.
 
 #[path = "../support/mod.rs"]
 mod support;
@@ -11,12 +11,15 @@ mod cases;
 mod cmake;
 mod docs;
 mod examples;
+mod guest;
 mod harmless;
 mod incremental;
 mod inspect;
 mod jobs;
 mod links;
 mod model;
+mod paused;
+mod preamble;
 mod response;
 mod sound;
 mod split;
@@ -41,18 +44,14 @@ impl Suite {
         test: impl FnOnce(&Sandbox) + Send + 'static,
     ) {
         let name = format!("{}::{}", self.module, name.as_ref());
-        let required = std::env::var("SPLITCC_TEST_REQUIRE").unwrap_or_default();
         let missing: Vec<&str> = needs.iter().copied().filter(|tool| !tools::is_installed(tool)).collect();
-        let is_required = missing.iter().any(|tool| required.split(' ').any(|name| name == *tool));
         let lacks = format!("needs {}", missing.join(", "));
         self.trials.push(match missing[..] {
             [] => Trial::test(name, move || {
                 test(&Sandbox::new());
                 Ok(())
             }),
-            _ => {
-                Trial::test(format!("{name} ({lacks})"), || Err(lacks.into())).with_ignored_flag(!is_required)
-            }
+            _ => Trial::test(format!("{name} ({lacks})"), || Err(lacks.into())).with_ignored_flag(true),
         });
     }
 }
@@ -74,6 +73,8 @@ fn main() {
         ("incremental", incremental::register),
         ("jobs", jobs::register),
         ("sound", sound::register),
+        ("paused", paused::register),
+        ("guest", guest::register),
         ("model", model::register),
         ("response", response::register),
         ("verify", verify::register),

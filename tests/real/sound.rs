@@ -13,7 +13,7 @@ const KERNEL: &str = "__global__ void k(int* p) { *p = 1; }\n";
 /// The optimiser cannot do as this asks, and says so.
 const UNROLLED: &str = "__global__ void k(int* p, int n) {\n#pragma clang loop unroll(full)\n  for (int i = 0; i < n; i++) p[i] = p[p[i]] * 3;\n}\n";
 /// A front end takes seconds over this.
-const SLOW: &str = "constexpr long slow() { long sum = 0; for (long i = 0; i < 90000000; i++) sum += i; return sum; }\n\
+pub const SLOW: &str = "constexpr long slow() { long sum = 0; for (long i = 0; i < 90000000; i++) sum += i; return sum; }\n\
                     static_assert(slow() > 0, \"\");\n";
 
 fn clang() -> String {
@@ -53,6 +53,7 @@ pub fn register(suite: &mut Suite) {
     add("a file that asm includes", &[], included_by_asm);
     add("a pragma or a flag that hid a back end's warning", &[], hidden_warning);
     add("a system header that is saved meanwhile", &[], saved_meanwhile);
+    add("a folder's link that is turned between two runs", &[], turned_link);
     add("a file that a flag names, whatever is in its path", &[], named_by_a_flag);
     add("a link's archives, linker and variables", &[], link_inputs);
     add("a compiler whose halves differ from its whole", &["gcc"], uncuttable_compiler);
@@ -117,6 +118,23 @@ fn saved_meanwhile(sandbox: &Sandbox) {
     sandbox.shell(&format!("{FAST} {line} 2>&1 | {{ read -r; echo '#define V 2222' >sys/v.h; cat; }}")).ok();
     assert_device(sandbox, "saved while it was being compiled");
     assert_same(sandbox.write("sys/v.h", "#define V 1111\n"), &line, &["k.o"]);
+}
+
+/// No file changes here. The link is turned as the first front end reaches a warning.
+fn turned_link(sandbox: &Sandbox) {
+    let slow = SLOW.replace("90000000", "100000");
+    sandbox.write("one/v.h", "#define V 1111\n").write("two/v.h", "#define V 2222\n").link("sys", "one");
+    sandbox.write(
+        "k.hip",
+        format!("#include <v.h>\n#warning now\n{slow}__global__ void k(int* p) {{ *p = V; }}\n"),
+    );
+    let line = compile("-isystem sys -ffast-math -fconstexpr-steps=99999999");
+    sandbox.shell(&format!("{FAST} {line} 2>&1 | {{ read -r; ln -sfn two sys; cat; }}")).ok();
+    assert_device(sandbox, "saved while it was being compiled");
+    for folder in ["two", "one"] {
+        sandbox.run("ln -sfn").args([folder, "sys"]).ok();
+        assert_same(sandbox, &line, &["k.o"]);
+    }
 }
 
 fn named_by_a_flag(sandbox: &Sandbox) {

@@ -13,13 +13,14 @@ struct Program {
     header_kernel: usize,
     constant: usize,
     other_kernel: usize,
+    own_header: usize,
     lines_above: usize,
 }
 
 impl Program {
     /// Returns the sources that have to be compiled again.
     fn write(&self, sandbox: &Sandbox) -> Vec<&'static str> {
-        let Self { host, kernel, header_kernel, constant, other_kernel, lines_above } = self;
+        let Self { host, kernel, header_kernel, constant, other_kernel, own_header, lines_above } = self;
         let header = format!(
             "#pragma once\n#include <sycl/sycl.hpp>\nstatic sycl::ext::oneapi::experimental::device_global<int> counter;\n\
              constexpr sycl::specialization_id<int> factor{{1}};\n\
@@ -36,11 +37,14 @@ impl Program {
             "\n".repeat(*lines_above)
         );
         let other = format!(
-            "#include <sycl/sycl.hpp>\nint other(sycl::queue& queue) {{\n  int* value = sycl::malloc_shared<int>(1, queue);\n\
-             \x20 queue.single_task<class Named>([=] {{ *value = {other_kernel}; }}).wait();\n  return *value;\n}}\n"
+            "#include <sycl/sycl.hpp>\n#include \"own.h\"\nint other(sycl::queue& queue) {{\n  int* value = sycl::malloc_shared<int>(1, queue);\n\
+             \x20 queue.single_task<class Named>([=] {{ *value = {other_kernel}; }}).wait();\n  return *value + own();\n}}\n"
         );
+        let own = format!("inline int own() {{ return {own_header}; }}\n");
         let mut stale = Vec::new();
-        for (name, text, source) in [("shared.h", header, "a"), ("a.cpp", main, "a"), ("b.cpp", other, "b")] {
+        for (name, text, source) in
+            [("shared.h", header, "a"), ("a.cpp", main, "a"), ("own.h", own, "b"), ("b.cpp", other, "b")]
+        {
             if std::fs::read(sandbox.path(name)).ok().as_deref() != Some(text.as_bytes()) {
                 sandbox.write(name, text);
                 stale.push(source);
@@ -56,7 +60,7 @@ impl Program {
             self.host,
             self.kernel,
             5 * (self.constant + 2) + self.header_kernel,
-            self.other_kernel
+            self.other_kernel + self.own_header
         )
     }
 }
@@ -74,12 +78,12 @@ fn output(sandbox: &Sandbox, program: &str) -> String {
 }
 
 pub fn register(suite: &mut Suite) {
-    let count = std::env::var("SPLITCC_TEST_SYCL_EDITS").map_or(2, |count| count.parse().unwrap());
-    for seed in [1800, 1801] {
+    let count = std::env::var("SPLITCC_TEST_SYCL_EDITS").map_or(3, |count| count.parse().unwrap());
+    for (seed, start) in [(1800, [0, 7, 7, 0]), (1801, [0, 6, 4, 6])] {
         suite.add(
             format!("random edits give a plain build's output [seed {seed}]"),
             &["icpx"],
-            move |sandbox| random_edits(sandbox, count, Dice(seed)),
+            move |sandbox| random_edits(sandbox, count, &start, Dice(seed)),
         );
     }
     suite.add("an image is reused until its generator or its options change", &["icpx", "ocloc"], generator);
@@ -94,19 +98,48 @@ pub fn register(suite: &mut Suite) {
                 line("--fast")
             ))
             .ok();
+        sandbox.run(&line("--fast")).ok();
+        assert_eq!(steps(sandbox, "headers"), ["reused", "this icpx compiles a copy of the source"]);
     });
+    suite.add("two objects of one command never share a static device variable", &["icpx"], own_variables);
 }
 
-fn random_edits(sandbox: &Sandbox, count: usize, mut dice: Dice) {
+/// The same command makes both objects, and the first is built on paused compilers.
+fn own_variables(sandbox: &Sandbox) {
+    let icpx = icpx("icpx", "--fast", "spir64");
+    let source = |name: &str, value: usize| {
+        format!(
+            "#include <sycl/sycl.hpp>\nstatic sycl::ext::oneapi::experimental::device_global<int> cell;\n\
+             void set_{name}(sycl::queue& queue) {{ const int value = {value}; queue.copy(&value, cell).wait(); }}\n\
+             int get_{name}(sycl::queue& queue) {{\n  int* value = sycl::malloc_shared<int>(1, queue);\n\
+             \x20 queue.single_task([=] {{ *value = cell; }}).wait();\n  return *value;\n}}\n"
+        )
+    };
+    sandbox.write("k.cpp", "#include <sycl/sycl.hpp>\n").run(&format!("{icpx} -c k.cpp")).quiet();
+    for (name, value, wanted) in [("a", 1, "^reused"), ("b", 2, "a new name in each compile")] {
+        sandbox
+            .write("k.cpp", source(name, value))
+            .shell(&format!("{icpx} -c k.cpp; mv k.o {name}.o"))
+            .quiet();
+        assert_matches(&steps(sandbox, "headers")[0], wanted);
+    }
+    let main = "#include <cstdio>\n#include <sycl/queue.hpp>\nusing sycl::queue;\nvoid set_a(queue&), set_b(queue&);\nint get_a(queue&), get_b(queue&);\n\
+                int main() { queue q; set_a(q); set_b(q); int a = get_a(q); std::printf(\"%d %d\", a, get_b(q)); }\n";
+    sandbox.write("main.cpp", main).run(&format!("{icpx} main.cpp a.o b.o -o app")).quiet();
+    assert_eq!(output(sandbox, "app"), "1 2");
+}
+
+fn random_edits(sandbox: &Sandbox, count: usize, start: &[usize], mut dice: Dice) {
     let (mut program, mut images, mut headers) = (Program::default(), Vec::new(), Vec::new());
-    // The first edit is to the host, so that even a short run reuses all.
+    // The first edits are given, so that even a short run edits sources and headers, and reuses some of each.
     for round in 0..=count {
-        let value = match if round < 2 { 0 } else { dice.below(8) } {
+        let value = match start.get(round).copied().unwrap_or_else(|| dice.below(9)) {
             0..3 => &mut program.host,
             3 => &mut program.kernel,
             4 => &mut program.header_kernel,
             5 => &mut program.constant,
             6 => &mut program.other_kernel,
+            7 => &mut program.own_header,
             _ => &mut program.lines_above,
         };
         *value = (*value + 1 + dice.below(3)) % 5;
@@ -134,7 +167,7 @@ fn random_edits(sandbox: &Sandbox, count: usize, mut dice: Dice) {
         reused(&headers),
         headers.len()
     );
-    assert!(reused(&images) >= 2);
+    assert!(reused(&images) >= 2 && reused(&headers) >= 2);
 }
 
 /// A copy of ocloc's folder, made of links, so that one of its libraries can be replaced.
@@ -144,21 +177,23 @@ fn generator(sandbox: &Sandbox) {
     sandbox.script(
         "bin/ocloc",
         &format!(
-            "exec {0}/ld-linux-x86-64.so.2 --library-path {0} {0}/ocloc \"$@\"",
+            ". ./site.sh\nexec {0}/ld-linux-x86-64.so.2 --library-path {0} {0}/ocloc \"$@\"",
             sandbox.path("lib").display()
         ),
     );
-    Program::default().write(sandbox);
+    Program::default().write(sandbox.write("site.sh", ""));
     let icpx = icpx("icpx", "--fast", "spir64_gen");
     sandbox.run(&format!("{icpx} -c b.cpp -fPIC")).quiet();
     let new_library = "cp --remove-destination $(readlink lib/libigc.so.2) lib/libigc.so.2;";
-    let cold = sandbox.run(&format!("{icpx} -Xs '-device pvc' -shared b.o -o b.so")).ok().stdout;
+    let cold = sandbox.shell(&format!("{icpx} -Xs '-device pvc' -shared b.o -o b.so")).ok().stdout;
     assert_matches(&cold, "Build succeeded");
     for (start, device, wanted) in [
         ("", "pvc", "^reused"),
         (new_library, "pvc", "^reused"),
         ("echo >>lib/libigc.so.2;", "pvc", "libigc.so.2 changed"),
-        ("IGC_VISAOptions=-noschedule", "pvc", "the variable IGC_VISAOptions changed"),
+        ("echo 'set -- \"$@\" -q' >site.sh;", "pvc", "site.sh changed"),
+        ("SITE_LEVEL=1", "pvc", "the variable SITE_LEVEL changed"),
+        ("SITE_LEVEL=1 IGC_VISAOptions=-noschedule", "pvc", "the variable IGC_VISAOptions changed"),
         ("", "bmg_g21", "not been built"),
     ] {
         let outcome =
@@ -173,7 +208,7 @@ fn generator(sandbox: &Sandbox) {
         );
         sandbox.run(&line).ok().json()["method"].to_string()
     };
-    assert_matches(&method("b.cpp"), "reuses unchanged device code");
+    assert_matches(&method("b.cpp"), "reuses unchanged device code; it pauses each pass");
     assert_matches(&method("-c b.cpp"), "generates no ahead-of-time image");
     assert_matches(&method("--offload-new-driver b.cpp"), "plain driver .* does not know the job");
 }
