@@ -118,15 +118,15 @@ pub fn wheel(input: &[u8]) {
     let _ = binary::wheel::read(input);
 }
 
-/// Bitcode, as a fingerprint and `inspect` read it.
+/// Bitcode, as a fingerprint and `inspect` read it. What is written from it can be read again.
 pub fn bitcode(input: &[u8]) {
     let bytes = [crate::bitcode::MAGIC, input].concat();
     let _ = crate::bitcode::debug_info(&bytes);
-    let ranges = crate::bitcode::digest(&bytes).map(|digest| digest.checksum_ranges).unwrap_or_default();
-    assert!(
-        ranges.iter().all(|range| range.end <= bytes.len())
-            && ranges.is_sorted_by(|left, right| left.end <= right.start)
-    );
+    let _ = crate::bitcode::without_value_names(&bytes);
+    let new_line = |_: &[u8], line: u64| line.checked_add(100);
+    let moved = crate::bitcode::with_positions(&bytes, &new_line, &|text| Some(text.to_vec()));
+    let hash = |bytes: &[u8]| crate::bitcode::digest(bytes).map(|digest| digest.hash);
+    assert!(moved.is_none_or(|moved| hash(&moved).is_some()));
 }
 
 /// What other tools write: a driver's list of jobs, and a database's command.

@@ -1,8 +1,8 @@
 //! A digest of a module that stays the same when only the text around its code changes.
 //!
 //! Three things in a module follow the source's text, and not its meaning: each file's checksum, line
-//! numbers, and the offset of each `asm` statement. The digest has a number in place of each, so it still
-//! tells which of them are equal. Their values are the module's [`Positions`].
+//! numbers, and the offset of each `asm` statement, which only places a message. The digest has a number in
+//! place of each line, so it still tells which are equal. The values are the module's [`Positions`].
 
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
@@ -10,8 +10,11 @@ use std::ops::Range;
 use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
-use super::stream::{self, Bits, Visitor};
-use super::{METADATA_BLOCK, MODULE_BLOCK};
+use super::stream::{self, Visitor};
+use super::{
+    FUNCTION_BLOCK, LEXICAL_BLOCK, METADATA_BLOCK, METADATA_TEXTS, MODULE_BLOCK, SUBPROGRAM, SYMBOL_BLOCK,
+    TYPE_BLOCK, TYPE_NAME, line_fields, names,
+};
 
 /// Each list is in the order of first use, so two modules with one digest have matching lists.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -20,8 +23,6 @@ pub struct Positions {
     pub checksums: Vec<String>,
     /// The last part of a file's name, and a line of that file.
     pub lines: Vec<(String, u64)>,
-    /// The back end uses these only to say where a message belongs.
-    pub asm_offsets: Vec<u64>,
 }
 
 pub struct Digest {
@@ -29,8 +30,8 @@ pub struct Digest {
     pub positions: Positions,
     /// The source's path, of which the hash has only the last part. An object names no more than that.
     pub source_path: Vec<u8>,
-    /// Where each of the checksums stands in the bitcode.
-    pub checksum_ranges: Vec<Range<usize>>,
+    /// For each line field of a record, in order: which of the positions' lines it holds.
+    pub(super) line_uses: Vec<u64>,
     /// Its assembly has `.include` or `.incbin`, so the back end reads files of its own.
     pub includes_files: bool,
 }
@@ -41,22 +42,19 @@ pub fn digest(bytes: &[u8]) -> Option<Digest> {
     stream::walk(bytes, &mut reader)?;
     for (value, number) in std::mem::take(&mut reader.integers) {
         let is_offset = reader.asm_values.contains(&value);
-        reader.positions.asm_offsets.extend(is_offset.then_some(number));
         reader.add(&[u64::from(is_offset), if is_offset { 0 } else { number }]);
     }
-    let Reader { mut hasher, unhashed, positions, checksum_ranges, includes_files, source_path, .. } = reader;
+    let Reader { mut hasher, unhashed, positions, line_uses, includes_files, source_path, .. } = reader;
     Some(Digest {
         hash: hasher.update(&unhashed).finalize(),
         positions,
-        checksum_ranges,
+        line_uses,
         includes_files,
         source_path,
     })
 }
 
 const CONSTANTS_BLOCK: u64 = 11;
-const FUNCTION_BLOCK: u64 = 12;
-const SYMBOL_BLOCK: u64 = 14;
 const ATTACHMENT_BLOCK: u64 = 16;
 const KIND_BLOCK: u64 = 22;
 const NAME_BLOCK: u64 = 23;
@@ -85,7 +83,7 @@ struct Reader<'a> {
     /// The hasher is far faster on long runs of bytes.
     unhashed: Vec<u8>,
     positions: Positions,
-    checksum_ranges: Vec<Range<usize>>,
+    line_uses: Vec<u64>,
     includes_files: bool,
     source_path: Vec<u8>,
 
@@ -97,7 +95,7 @@ struct Reader<'a> {
     open_texts: Range<usize>,
     open_checksums: BTreeSet<u64>,
     open_lines: Vec<(u64, u64)>,
-    line_numbers: HashMap<(&'a [u8], u64), u64>,
+    line_numbers: HashMap<(Vec<u8>, u64), u64>,
 
     value_count: u64,
     /// Each of the module's integer constants, with its id. Only functions tell which are `asm` offsets.
@@ -134,11 +132,21 @@ impl<'a> Reader<'a> {
         self.bytes[range.clone()].rsplit(|&byte| byte == b'/').next()
     }
 
-    /// Takes a line out of a record. Line 0 means "no line", and stays.
-    fn take_line(&mut self, scope: u64, line: &mut u64) {
-        if *line != 0 {
-            self.open_lines.push((scope, std::mem::replace(line, 1)));
-        }
+    /// A line's index among the positions.
+    fn line_number(&mut self, file: &[u8], line: u64) -> u64 {
+        let lines = &mut self.positions.lines;
+        *self.line_numbers.entry((file.to_vec(), line)).or_insert_with(|| {
+            lines.push((String::from_utf8_lossy(file).into_owned(), line));
+            lines.len() as u64 - 1
+        })
+    }
+
+    /// Adds a name, which may have lines in it. What the program itself can read is in constants, and not here.
+    fn add_name(&mut self, name: &[u8]) -> Option<()> {
+        let name = names::with_lines(name, |file, line| Some(self.line_number(file, line)))?;
+        self.add(&[name.len() as u64]);
+        self.unhashed.extend(name);
+        Some(())
     }
 
     fn close_block(&mut self) -> Option<()> {
@@ -150,46 +158,31 @@ impl<'a> Reader<'a> {
                 self.positions
                     .checksums
                     .push(String::from_utf8_lossy(&self.bytes[range.clone()]).into_owned());
-                self.checksum_ranges.push(range);
             } else {
-                self.add_bytes(range);
+                self.add_name(&self.bytes[range])?;
             }
         }
         self.open_checksums.clear();
         for (scope, line) in std::mem::take(&mut self.open_lines) {
-            let name = self.file_name(scope).unwrap_or_default();
-            let lines = &mut self.positions.lines;
-            let number = *self.line_numbers.entry((name, line)).or_insert_with(|| {
-                lines.push((String::from_utf8_lossy(name).into_owned(), line));
-                lines.len() as u64
-            });
+            let number = self.line_number(self.file_name(scope).unwrap_or_default(), line);
+            self.line_uses.push(number);
             self.add(&[number]);
         }
         Some(())
     }
 
-    /// The blob holds each string's length and then, from `offset` on, their characters end to end.
     fn read_texts(&mut self, count: u64, offset: u64, blob: Range<usize>) -> Option<()> {
-        let mut lengths = Bits::new(&self.bytes[blob.clone()]);
-        let (first, mut start) = (self.nodes.len(), blob.start.checked_add(usize::try_from(offset).ok()?)?);
         self.open_texts.is_empty().then_some(())?;
-        for _ in 0..count {
-            let end = start.checked_add(lengths.length()?).filter(|&end| end <= blob.end)?;
-            self.nodes.push(Node::Text(start..end));
-            start = end;
-        }
+        let first = self.nodes.len();
+        self.nodes.extend(stream::texts(self.bytes, count, offset, blob)?.into_iter().map(Node::Text));
         self.open_texts = first..self.nodes.len();
         Some(())
     }
 
-    /// Most ids in a record have 1 added, so that 0 can mean none.
     fn read_node(&mut self, values: &mut [u64]) {
         const VALUE: u64 = 2;
         const LIST: u64 = 3;
-        const LOCATION: u64 = 7;
         const FILE: u64 = 16;
-        const SUBPROGRAM: u64 = 21;
-        const LEXICAL_BLOCK: u64 = 22;
         const LEXICAL_BLOCK_FILE: u64 = 23;
         let id = |stored: &u64| stored.wrapping_sub(1);
         let node = match values {
@@ -197,24 +190,13 @@ impl<'a> Reader<'a> {
             [4 | 6 | 10 | 36, ..] => return,
             [VALUE, _, value] => Node::Value(*value),
             [LIST, members @ ..] => Node::List(members.iter().map(id).collect()),
-            [LOCATION, _, line, _, scope, ..] => {
-                self.take_line(*scope, line);
-                Node::Other
-            }
             [FILE, _, name, _, _, checksum, ..] => {
                 self.open_checksums.insert(id(checksum));
                 Node::File { name: id(name) }
             }
-            [SUBPROGRAM, _, _, _, _, file, line, _, scope_line, ..] => {
-                self.take_line(id(file), line);
-                self.take_line(id(file), scope_line);
+            [SUBPROGRAM, _, _, _, _, file, ..] | [LEXICAL_BLOCK | LEXICAL_BLOCK_FILE, _, _, file, ..] => {
                 Node::Scope { file: id(file) }
             }
-            [LEXICAL_BLOCK, _, _, file, line, ..] => {
-                self.take_line(id(file), line);
-                Node::Scope { file: id(file) }
-            }
-            [LEXICAL_BLOCK_FILE, _, _, file, ..] => Node::Scope { file: id(file) },
             _ => Node::Other,
         };
         self.nodes.push(node);
@@ -236,8 +218,7 @@ impl<'a> Reader<'a> {
     }
 
     fn check_assembly(&mut self, characters: &[u64]) {
-        let text: Vec<u8> =
-            characters.iter().map(|&character| (character as u8).to_ascii_lowercase()).collect();
+        let text = stream::characters(characters).to_ascii_lowercase();
         self.includes_files |= memmem::find(&text, b".inc").is_some();
     }
 }
@@ -266,8 +247,9 @@ impl Visitor for Reader<'_> {
         const SET_TYPE: u64 = 1;
         const INTEGER: u64 = 4;
         const SOURCE_PATH: u64 = 16;
-        const TEXTS: u64 = 35;
-        const DEBUG_LOCATION: u64 = 35;
+        for (index, scope) in line_fields(block, values) {
+            self.open_lines.push((scope, std::mem::replace(&mut values[index], 1)));
+        }
         let is_in_function = self.module_nodes.is_some();
         match (block, &mut *values) {
             // These are offsets in the file, and a hash of it.
@@ -275,7 +257,7 @@ impl Visitor for Reader<'_> {
                 return Some(());
             }
             (MODULE_BLOCK, [SOURCE_PATH, path @ ..]) => {
-                self.source_path = path.iter().map(|&character| character as u8).collect();
+                self.source_path = stream::characters(path);
                 self.add(path.rsplit(|&character| character == u64::from(b'/')).next()?);
                 return Some(());
             }
@@ -296,15 +278,15 @@ impl Visitor for Reader<'_> {
             (CONSTANTS_BLOCK, [INTEGER, number]) if !is_in_function => {
                 self.integers.push((self.value_count, std::mem::take(number)));
             }
-            (METADATA_BLOCK, &mut [TEXTS, count, offset]) => return self.read_texts(count, offset, blob?),
+            (METADATA_BLOCK, &mut [METADATA_TEXTS, count, offset]) => {
+                return self.read_texts(count, offset, blob?);
+            }
             (METADATA_BLOCK, node) => self.read_node(node),
             (KIND_BLOCK, [_, kind, name @ ..]) if *name == b"srcloc".map(u64::from) => {
                 self.asm_kind = Some(*kind)
             }
             (ATTACHMENT_BLOCK, [_, attachments @ ..]) => self.note_asm_offsets(attachments),
-            (FUNCTION_BLOCK, [DEBUG_LOCATION, line, _, scope, ..]) => {
-                self.take_line(scope.wrapping_sub(1), line)
-            }
+            (TYPE_BLOCK, [TYPE_NAME, name @ ..]) => return self.add_name(&stream::characters(name)),
             _ => {}
         }
         self.value_count +=

@@ -1,18 +1,46 @@
-//! Reads LLVM bitcode: how much debug info a module has, and a digest of all but its source positions.
+//! LLVM bitcode: how much debug info a module has, a digest of all but its source positions, and a copy with
+//! other positions.
 
 mod digest;
+pub mod names;
+mod rewrite;
 mod stream;
 
 use std::ops::Range;
 
 pub use digest::{Digest, Positions, digest};
+pub use rewrite::{with_positions, without_value_names};
 
 use crate::settings::DebugInfo;
 
 pub const MAGIC: &[u8; 4] = b"BC\xc0\xde";
 
 const MODULE_BLOCK: u64 = 8;
+const FUNCTION_BLOCK: u64 = 12;
+const SYMBOL_BLOCK: u64 = 14;
 const METADATA_BLOCK: u64 = 15;
+const TYPE_BLOCK: u64 = 17;
+
+/// The codes of some records, each in the block that its name suggests.
+const TYPE_NAME: u64 = 19;
+const METADATA_TEXTS: u64 = 35;
+const SUBPROGRAM: u64 = 21;
+const LEXICAL_BLOCK: u64 = 22;
+
+/// Where a record has source lines, and the id of the node that tells their file. Line 0 means "no line", and
+/// is left out. Most ids in a record have 1 added, so that 0 can mean none.
+fn line_fields(block: u64, values: &[u64]) -> impl Iterator<Item = (usize, u64)> + use<> {
+    const LOCATION: u64 = 7;
+    const DEBUG_LOCATION: u64 = 35;
+    let (indexes, scope) = match (block, values) {
+        (METADATA_BLOCK, &[LOCATION, _, _, _, scope, ..]) => ([2, 0], scope),
+        (METADATA_BLOCK, &[SUBPROGRAM, _, _, _, _, file, _, _, _, ..]) => ([6, 8], file.wrapping_sub(1)),
+        (METADATA_BLOCK, &[LEXICAL_BLOCK, _, _, file, _, ..]) => ([4, 0], file.wrapping_sub(1)),
+        (FUNCTION_BLOCK, &[DEBUG_LOCATION, _, _, scope, ..]) => ([1, 0], scope.wrapping_sub(1)),
+        _ => ([0, 0], 0),
+    };
+    indexes.map(|index| (index > 0 && values[index] != 0).then_some((index, scope))).into_iter().flatten()
+}
 
 /// What the module's first compile unit has. `None` if the module is not sound.
 pub fn debug_info(bytes: &[u8]) -> Option<DebugInfo> {

@@ -15,17 +15,58 @@ pub trait Visitor {
 
     /// The first of the `values` is the record's code. `blob` is where its bytes are, if it has any.
     fn record(&mut self, block: u64, values: &mut [u64], blob: Option<Range<usize>>) -> Option<()>;
+
+    /// For a visitor that writes the stream again: each piece as it is stored, with its place in bits. A
+    /// record's piece comes before the call of `record`.
+    fn piece(&mut self, _bits: Range<usize>, _piece: Piece) -> Option<()> {
+        Some(())
+    }
+}
+
+pub enum Piece<'a> {
+    /// The start of a block that is read, up to the padding before its length.
+    Entry,
+    /// The end of such a block, up to its padding.
+    End,
+    /// An abbreviation, or a record about abbreviations.
+    Definition,
+    /// Its `fields` start after `code_width` bits.
+    Record {
+        block: u64,
+        code_width: usize,
+        fields: &'a [Field],
+        values: &'a [u64],
+        blob: Option<Range<usize>>,
+    },
+}
+
+/// A text that a record holds as one value for each character.
+pub fn characters(values: &[u64]) -> Vec<u8> {
+    values.iter().map(|&character| character as u8).collect()
+}
+
+/// Where each of a block's strings is. The blob holds their lengths and then, from `offset` on, their characters.
+pub fn texts(bytes: &[u8], count: u64, offset: u64, blob: Range<usize>) -> Option<Vec<Range<usize>>> {
+    let (mut lengths, mut start) =
+        (Bits::at(&bytes[blob.clone()], 0), blob.start.checked_add(usize::try_from(offset).ok()?)?);
+    let next = |_| {
+        let end =
+            start.checked_add(usize::try_from(lengths.variable(6)?).ok()?).filter(|&end| end <= blob.end)?;
+        Some(std::mem::replace(&mut start, end)..end)
+    };
+    (0..count).map(next).collect()
 }
 
 /// `None` if the stream is not sound, or the visitor ended the walk.
 pub fn walk(bytes: &[u8], visitor: &mut impl Visitor) -> Option<()> {
     bytes.starts_with(MAGIC).then_some(())?;
-    let mut walk = Walk { bits: Bits::new(bytes), shared: HashMap::new(), values: Vec::new() };
-    walk.bits.position = MAGIC.len() * 8;
+    let mut walk =
+        Walk { bits: Bits::at(bytes, MAGIC.len() * 8), shared: HashMap::new(), values: Vec::new() };
     // Zeros may pad the end.
     while bytes[walk.bits.position / 8..].iter().any(|&byte| byte != 0) {
+        let start = walk.bits.position;
         (walk.bits.fixed(2)? == ENTER_BLOCK).then_some(())?;
-        walk.block(visitor, 0)?;
+        walk.block(start, visitor, 0)?;
     }
     Some(())
 }
@@ -42,7 +83,7 @@ const MOST_VALUES: usize = 1 << 23;
 
 /// How one field of an abbreviated record is stored.
 #[derive(Clone, Copy)]
-enum Field {
+pub enum Field {
     Literal(u64),
     Fixed(usize),
     Variable(usize),
@@ -59,11 +100,11 @@ pub struct Bits<'a> {
 }
 
 impl<'a> Bits<'a> {
-    pub fn new(bytes: &'a [u8]) -> Self {
-        Self { bytes, position: 0 }
+    pub fn at(bytes: &'a [u8], position: usize) -> Self {
+        Self { bytes, position }
     }
 
-    fn fixed(&mut self, width: usize) -> Option<u64> {
+    pub fn fixed(&mut self, width: usize) -> Option<u64> {
         (width <= 32 && self.position + width <= self.bytes.len() * 8).then_some(())?;
         let rest = &self.bytes[self.position / 8..];
         let word = match rest.first_chunk() {
@@ -92,11 +133,6 @@ impl<'a> Bits<'a> {
     /// A count of things that each take at least a bit.
     fn count(&mut self, width: usize) -> Option<usize> {
         usize::try_from(self.variable(width)?).ok().filter(|&count| count <= self.bytes.len() * 8)
-    }
-
-    /// A length of something that is stored elsewhere.
-    pub fn length(&mut self) -> Option<usize> {
-        usize::try_from(self.variable(6)?).ok()
     }
 
     /// Moves to the next multiple of 32 bits, and then on by `bytes`.
@@ -144,13 +180,15 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    /// Reads a block from just after its entry code.
-    fn block(&mut self, visitor: &mut impl Visitor, depth: usize) -> Option<()> {
+    /// Reads a block from just after its entry code, which is at `start`.
+    fn block(&mut self, start: usize, visitor: &mut impl Visitor, depth: usize) -> Option<()> {
         let (kind, code_width) = (self.bits.variable(8)?, self.bits.count(4)?);
+        let entry = start..self.bits.position;
         self.bits.align_and_skip(0)?;
         let words = usize::try_from(self.bits.fixed(32)?).ok()?;
         let body = self.bits.align_and_skip(words * 4).filter(|_| depth < DEEPEST)?;
         if kind == BLOCK_INFO || visitor.enter(kind) {
+            visitor.piece(entry, Piece::Entry)?;
             self.bits.position = body.start * 8;
             self.contents(kind, code_width, visitor, depth)?;
             self.bits.position = Some(body.end * 8).filter(|&end| end >= self.bits.position)?;
@@ -168,11 +206,14 @@ impl Walk<'_> {
         let mut abbreviations = self.shared.get(&kind).cloned().unwrap_or_default();
         let mut described = None;
         loop {
-            let blob = match self.bits.fixed(code_width)? {
-                END_BLOCK if kind == BLOCK_INFO => return Some(()),
-                END_BLOCK => return visitor.leave(kind),
+            let start = self.bits.position;
+            let fields = match self.bits.fixed(code_width)? {
+                END_BLOCK => {
+                    visitor.piece(start..self.bits.position, Piece::End)?;
+                    return if kind == BLOCK_INFO { Some(()) } else { visitor.leave(kind) };
+                }
                 ENTER_BLOCK => {
-                    self.block(visitor, depth + 1)?;
+                    self.block(start, visitor, depth + 1)?;
                     continue;
                 }
                 DEFINE_ABBREVIATION => {
@@ -182,11 +223,19 @@ impl Walk<'_> {
                         _ => &mut abbreviations,
                     };
                     list.push(self.bits.abbreviation()?);
+                    visitor.piece(start..self.bits.position, Piece::Definition)?;
                     continue;
                 }
-                PLAIN_RECORD => self.record(&[Field::Variable(6), Field::Array, Field::Variable(6)])?,
-                code => self.record(abbreviations.get(usize::try_from(code - PLAIN_RECORD - 1).ok()?)?)?,
+                PLAIN_RECORD => &[Field::Variable(6), Field::Array, Field::Variable(6)][..],
+                code => abbreviations.get(usize::try_from(code - PLAIN_RECORD - 1).ok()?)?,
             };
+            let blob = self.record(fields)?;
+            let record =
+                Piece::Record { block: kind, code_width, fields, values: &self.values, blob: blob.clone() };
+            visitor.piece(
+                start..self.bits.position,
+                if kind == BLOCK_INFO { Piece::Definition } else { record },
+            )?;
             match (kind, &self.values[..]) {
                 (BLOCK_INFO, &[1, block]) => described = Some(block),
                 (BLOCK_INFO, _) => {}

@@ -9,11 +9,13 @@ use std::hash::Hash;
 
 use anyhow::{Context, Result, ensure};
 use memchr::memmem;
+use object::{CompressionFormat, Object, ObjectSection};
 use serde::{Deserialize, Serialize};
 
 use super::lines;
 use super::messages::{MessageInputs, Messages};
-use crate::bitcode::{self, Positions};
+use crate::bitcode::{self, Positions, names};
+use crate::jobs::elf::Elf;
 
 /// What the store holds beside one target's code.
 #[derive(Serialize, Deserialize)]
@@ -45,28 +47,43 @@ impl StoredCode {
 }
 
 fn rewrite(mut code: Vec<u8>, old: &Positions, new: &Positions, chip: &str) -> Result<Vec<u8>> {
-    let is_bitcode = code.starts_with(bitcode::MAGIC);
+    if old == new {
+        return Ok(code);
+    }
+    ensure!(old.lines.iter().zip(&new.lines).all(|(old, new)| old.0 == new.0), "a source has another name");
+    let moves =
+        one_to_one(&old.lines, &new.lines).context("its lines moved in some objects and not in others")?;
+    let moves: lines::Moves =
+        moves.into_iter().map(|(old, new)| ((old.0.as_bytes(), old.1), new.1)).collect();
+    let sums = one_to_one(&old.checksums, &new.checksums)
+        .context("a header changed in some objects and not in others, or no longer equals another")?;
+    let new_line = |file: &[u8], line| moves.get(&(file, line)).copied();
+    if code.starts_with(bitcode::MAGIC) {
+        let new_sum = |text: &[u8]| {
+            Some(
+                sums.get(&str::from_utf8(text).ok().filter(|text| text.len() == 32)?.to_owned())?
+                    .as_bytes()
+                    .to_vec(),
+            )
+        };
+        let new_text = |text: &[u8]| new_sum(text).or_else(|| names::with_lines(text, new_line));
+        return bitcode::with_positions(&code, &new_line, &new_text)
+            .context("its lines moved, and splitcc cannot rewrite this bitcode exactly");
+    }
     ensure!(
-        !is_bitcode || old.asm_offsets == new.asm_offsets,
-        "an asm statement moved, and bitcode records where it is"
+        !is_compressed(&code)?,
+        "a source changed, and -gz has compressed the debug info that names its lines and checksum"
     );
     if old.lines != new.lines {
-        ensure!(!is_bitcode, "its lines moved, and splitcc cannot rewrite those of bitcode");
-        let moves = one_to_one(&old.lines, &new.lines)
-            .context("its lines moved in some objects and not in others")?;
-        let moves = moves.into_iter().map(|(old, new)| ((old.0.as_bytes(), old.1), new.1));
-        ensure!(
-            old.lines.iter().zip(&new.lines).all(|(old, new)| old.0 == new.0),
-            "a source has another name"
-        );
-        code = lines::rewrite(&code, &moves.collect(), chip)?;
+        code = lines::rewrite(&code, &moves, chip)?;
     }
-    if old.checksums != new.checksums {
-        let sums =
-            one_to_one(&old.checksums, &new.checksums).and_then(|sums| replace_checksums(&mut code, &sums));
-        sums.context("a source's checksum changed, and it is out of reach in the stored code")?;
-    }
+    replace_checksums(&mut code, &sums).context("a source's checksum is no MD5 sum")?;
     Ok(code)
+}
+
+fn is_compressed(code: &[u8]) -> Result<bool> {
+    let is_plain = |data: object::CompressedData| data.format == CompressionFormat::None;
+    Ok(!Elf::parse(code)?.sections().all(|section| section.compressed_data().is_ok_and(is_plain)))
 }
 
 /// Each old value's new one. `None` if two that were equal no longer are, or the other way round.
@@ -77,23 +94,13 @@ fn one_to_one<'a, T: Eq + Hash>(old: &'a [T], new: &'a [T]) -> Option<HashMap<&'
     (agrees && old.len() == new.len()).then_some(forward)
 }
 
-/// It fails if a sum that has changed cannot be found, as when `-gz` has compressed it.
+/// An object has no sum for a file from which no code is left.
 fn replace_checksums(code: &mut [u8], sums: &HashMap<&String, &String>) -> Option<()> {
     let binary =
         |sum: &str| u128::from_str_radix(sum, 16).ok().filter(|_| sum.len() == 32).map(u128::to_be_bytes);
-    let in_bitcode = bitcode::digest(code).map(|digest| digest.checksum_ranges);
     let mut edits = Vec::new();
     for (old, new) in sums.iter().filter(|(old, new)| old != new) {
-        let (old_bytes, new_bytes) = (binary(old)?, binary(new)?);
-        let (starts, bytes): (Vec<usize>, _) = match &in_bitcode {
-            Some(ranges) => {
-                let found = ranges.iter().filter(|&range| code[range.clone()] == *old.as_bytes());
-                (found.map(|range| range.start).collect(), new.as_bytes().to_vec())
-            }
-            None => (memmem::find_iter(code, &old_bytes).collect(), new_bytes.to_vec()),
-        };
-        (!starts.is_empty()).then_some(())?;
-        edits.push((starts, bytes));
+        edits.push((memmem::find_iter(code, &binary(old)?).collect::<Vec<_>>(), binary(new)?));
     }
     // All are found before any is written, since one file's new sum may be another's old one.
     for (starts, bytes) in edits {

@@ -1,8 +1,9 @@
 //! Rewrites an object's line numbers, so that it is what the compiler makes after those lines have moved.
 //!
-//! With line tables alone, lines are in two places: the rows of `.debug_line`, and the `DW_AT_call_line`
-//! of each inlined call in `.debug_info`. Whatever cannot be done exactly is an error.
+//! With line tables alone, lines are in three places: the rows of `.debug_line`, the `DW_AT_call_line` of
+//! each inlined call in `.debug_info`, and the names of lambdas in `.debug_str`. Whatever cannot be done exactly is an error.
 
+mod strings;
 mod table;
 
 use std::collections::HashMap;
@@ -10,9 +11,7 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, bail, ensure};
 use gimli::{AttributeValue, EndianSlice, constants as dw};
 use object::read::elf::ElfSection64;
-use object::{
-    CompressionFormat, LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationTarget, SectionIndex,
-};
+use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationTarget, SectionIndex};
 
 use crate::jobs::elf::{self, Elf};
 use table::{Row, Sequence, Table};
@@ -35,7 +34,11 @@ impl std::fmt::Display for Inexact {
 
 /// `chip` is the object's target.
 pub fn rewrite(code: &[u8], moves: &Moves, chip: &str) -> Result<Vec<u8>> {
-    try_rewrite(code, moves, chip).or_else(|error| {
+    // With no debug info, only the names of types in the bitcode had lines.
+    if Elf::parse(code)?.section_by_name(".debug_line").is_none() {
+        return Ok(code.to_vec());
+    }
+    try_rewrite(code, moves, chip).and_then(|code| strings::rewrite(code, moves)).or_else(|error| {
         let cause = error
             .downcast_ref()
             .map_or("splitcc cannot rewrite this line table exactly", |own: &Inexact| own.0);
@@ -95,12 +98,7 @@ fn try_rewrite(code: &[u8], moves: &Moves, chip: &str) -> Result<Vec<u8>> {
 }
 
 fn section<'a>(elf: &'a Elf, name: &str) -> Result<Section<'a>> {
-    let section = elf.section_by_name(name).context("no such section")?;
-    ensure!(
-        section.compressed_data()?.format == CompressionFormat::None,
-        Inexact("-gz has compressed its line table")
-    );
-    Ok(section)
+    elf.section_by_name(name).context("no such section")
 }
 
 fn file_range(section: &Section) -> Result<std::ops::Range<usize>> {
