@@ -1,5 +1,5 @@
-//! What each flag of a `-cc1` job affects. A flag that is not listed is [`Effect::Unknown`], which costs
-//! time and never correctness.
+//! What each flag of a `-cc1` job affects. A flag that is not listed is [`Effect::Unknown`], and each
+//! speed-up is then tried on a sample with that flag before it is used.
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
@@ -83,7 +83,8 @@ const TABLE: [(Effect, &str); 16] = [
          -disable-llvm-verifier -discard-value-names -mrelocation-model: -pic-level: -pic-is-pie
          -fhalf-no-semantic-interposition -mframe-pointer=* -mconstructor-aliases -funwind-tables=* -faddrsig
          -ffunction-sections -fdata-sections -mrelax-all --mrelax-relocations -mcode-object-version=*
-         -debug-info-kind=* -dwarf-version=* -debugger-tuning=* -gkey-instructions -gno-column-info
+         -debug-info-kind=* -dwarf-version=* -debugger-tuning=*
+         -gkey-instructions -gno-column-info -gheterogeneous-dwarf*
          -fdwarf2-cfi-asm --compress-debug-sections* -fcuda-is-device -fcuda-allow-variadic-functions -fhip-*
          -fgpu-* --gpu-max-threads-per-block=* --offload-new-driver --no-offloadlib -nogpulib -fvisibility:
          -fvisibility=* -fapply-global-visibility-to-externs -fno-threadsafe-statics -fno-autolink

@@ -9,11 +9,15 @@ use anyhow::{Result, ensure};
 use memchr::memmem;
 
 use crate::argument::job::Job;
+use crate::bitcode;
 use crate::cache::{Key, answers};
 use crate::jobs::flags::{self, Effect, Flag};
 use crate::jobs::session::StepContext;
 
+const DISCARDS_NAMES: &str = "-discard-value-names";
+
 /// A little of all that a back end does: inlining, unrolling, contraction, shared memory and a table.
+/// Its last kernel shows whether the back end knows the options for arithmetic.
 const SAMPLE: &str = "\
 __attribute__((constant)) float table[4] = {1, 2, 3, 4};
 __attribute__((device)) static float blend(float a, float b) { return a * b + 1 / (b + 2); }
@@ -22,6 +26,10 @@ extern \"C\" __attribute__((global)) void sample(float* values, int count) {
   __attribute__((shared)) float near[8];
   for (int i = 0; i < 8; i++) near[i] = blend(values[i], table[i % 4]);
   for (int i = 0; i < count; i++) values[i] = near[i % 8] + far(values[i], count);
+}
+extern \"C\" __attribute__((global)) void strict(float* a, double* b) {
+#pragma clang fp contract(off) reassociate(off)
+  a[0] = a[1] * a[2] + a[3], b[0] = b[1] * b[2] + b[3];
 }
 ";
 
@@ -50,11 +58,18 @@ pub fn run_back_end(job: &Job, bitcode: &Path, hiding: &[&OsStr], cx: &StepConte
     let has_died =
         says("error in backend") || says("PLEASE submit") || (back.is_silent() && !back.succeeded());
     ensure!(!has_died, "{} failed", job.tool());
-    Ok((back.succeeded() && back.is_silent()).then_some(back.seconds))
+    if !back.succeeded() || !back.is_silent() {
+        return Ok(None);
+    }
+    if let Some(output) = job.value("-o").filter(|_| !job.has("-emit-obj") && job.has(DISCARDS_NAMES)) {
+        let Some(bitcode) = bitcode::without_value_names(&fs::read(output)?) else { return Ok(None) };
+        fs::write(output, bitcode)?;
+    }
+    Ok(Some(back.seconds))
 }
 
-/// Whether the two halves give the whole job's bytes. A vendor's clang may do more in one piece, so each
-/// compiler is tried on a sample the first time that it is seen.
+/// Whether the two halves give the whole job's bytes. A vendor's clang may do more in one piece, and so
+/// may a flag that splitcc does not know. So each compiler is tried on a sample, once for each set of such flags.
 pub fn is_exact(job: &Job, cx: &StepContext) -> bool {
     let try_sample = || -> Result<bool> {
         let folder = cx.new_folder()?;
@@ -69,11 +84,13 @@ pub fn is_exact(job: &Job, cx: &StepContext) -> bool {
     };
     let remember = || {
         let mut key = Key::new("splitcc cut 2");
-        key.word(cx.session.tool(job.program()).ok()?);
+        let counts = |flag: &Flag| {
+            matches!(flag.effect, Effect::Action | Effect::Unknown)
+                || flag.starts_with(&[DISCARDS_NAMES, "-gheterogeneous"])
+        };
+        key.word(cx.session.tool(job.program()).ok()?).words(flags::kinds(job, counts));
         let find_out = || try_sample().ok().filter(|_| !cx.session.children.is_called_off(cx.rank));
         answers::remember(&cx.session.store().ok()?.folder, &key, find_out)
     };
-    job.has("-emit-obj")
-        && flags::first_with(job, &[Effect::WholeJobOnly, Effect::Unknown]).is_none()
-        && remember() == Some(true)
+    flags::first_with(job, &[Effect::WholeJobOnly]).is_none() && remember() == Some(true)
 }
