@@ -25,7 +25,7 @@ pub struct PolicyOptions {
     #[arg(long, value_name = "LIST")]
     pub arch: Vec<OsString>,
 
-    /// All three speed settings below, in every profile but release
+    /// All three speed settings below
     #[arg(long)]
     pub fast: bool,
 

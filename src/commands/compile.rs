@@ -120,7 +120,7 @@ fn come_back_on_a_miss(
     let program = std::env::current_exe().ok()?;
     let mut marks = vec![(ON_MISS, serde_json::to_string(&settings.speed).ok()?.into())];
     // A command that splitcc has not edited has no flag to tell its object from one built on precompiled headers.
-    if execution.plan.as_ref().is_some_and(|plan| !plan.is_edited()) {
+    if !settings.speed.is_edited {
         marks.push(ccache::also_hash(execution.cache_program()?, "/dev/null".as_ref()));
     }
     if program.to_str().is_some_and(|path| !path.contains(char::is_whitespace)) {

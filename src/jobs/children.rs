@@ -64,7 +64,7 @@ impl Streams {
                 break;
             }
             if watch(&output.stderr[done..]).is_break() {
-                Signal::KILL.send(process);
+                Signal::TERMINATE.send_to_group(process);
             }
         }
         stdout.rewind().and_then(|()| stdout.read_to_end(&mut output.stdout))?;

@@ -124,6 +124,7 @@ fn open_store(settings: &JobSettings, variables: &Variables) -> Result<Option<St
 fn run_steps(command: &CommandLine, session: &Session) -> Result<Ending> {
     let mut listing = listing::ask(command, session)?;
     let drivers_warnings = std::mem::take(&mut listing.messages);
+    read::unit_id::replace(&mut listing, command, session)?;
     let prefixes = unique_prefix::take_spares(&mut listing.jobs, session);
     let steps = read::steps(listing, session)?;
     session.transcript.start(&drivers_warnings);

@@ -35,6 +35,8 @@ pub struct Speed {
     pub incremental: bool,
     pub precompile: bool,
     pub cache: CacheLimits,
+    /// splitcc has edited the command, so it may also pick the unit ids.
+    pub is_edited: bool,
 }
 
 impl Speed {
@@ -42,7 +44,7 @@ impl Speed {
         fn named<T: Copy>(asked: Option<T>, in_profile: &Setting<T>) -> Option<T> {
             asked.or(in_profile.as_ref().map(|setting| setting.value))
         }
-        let (rules, is_fast) = (&plan.choice.rules, policy.fast && plan.choice.profile != "release");
+        let (rules, is_fast) = (&plan.choice.rules, policy.fast);
         Self {
             jobs: named(policy.jobs, &rules.jobs).unwrap_or(if is_fast {
                 Jobs::Auto
@@ -52,6 +54,7 @@ impl Speed {
             incremental: named(policy.incremental, &rules.incremental).unwrap_or(is_fast),
             precompile: named(policy.precompile, &rules.precompile).unwrap_or(is_fast),
             cache: policy.cache,
+            is_edited: plan.is_edited(),
         }
     }
 
@@ -74,7 +77,7 @@ pub struct JobSettings {
     pub is_sycl: bool,
     /// How many targets the command names.
     pub targets: usize,
-    /// `None` if the command picks its own `-cuid`.
+    /// `None` if the command keeps its own `-cuid`, or the driver's.
     pub unit_flags: Option<UnitFlags>,
 }
 
@@ -121,7 +124,10 @@ pub fn choose(plan: &Plan, policy: &Policy, between: &Between, site: Site) -> Me
     if let Some(reason) = obstacle(plan, between, site) {
         return Method::DriverBecause(settings, reason);
     }
-    let settings = JobSettings { unit_flags: UnitFlags::of(plan, &view, site), ..settings };
+    let settings = JobSettings {
+        unit_flags: speed.is_edited.then(|| UnitFlags::of(plan, &view, site)).flatten(),
+        ..settings
+    };
     if between.cache.is_some() { Method::JobsOnMiss(settings) } else { Method::Jobs(settings) }
 }
 

@@ -33,6 +33,13 @@ impl Signal {
         unsafe { libc::kill(process.id() as libc::pid_t, self.0) };
     }
 
+    /// Sends it to a process, and to the group that it leads if there is one.
+    pub fn send_to_group(self, process: Process) {
+        // SAFETY: it takes only numbers.
+        unsafe { libc::kill(-(process.id() as libc::pid_t), self.0) };
+        self.send(process);
+    }
+
     /// Ends this process as the signal would have. Returns a shell's status for it if that fails.
     pub fn end_this_process(self) -> u8 {
         let _ = signal_hook::low_level::emulate_default_handler(self.0);
@@ -135,6 +142,11 @@ pub fn tie_to_this_thread(command: &mut Command) {
     unsafe {
         command.pre_exec(|| check(libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM)).map(drop));
     }
+}
+
+/// Makes the child the leader of a group, so that all which it starts can be ended at once.
+pub fn start_own_group(command: &mut Command) {
+    command.process_group(0);
 }
 
 /// A pipe: the end to read from, and the end that a child writes to.

@@ -223,7 +223,7 @@ pub struct Policy {
     pub jobs: Option<Jobs>,
     pub incremental: Option<bool>,
     pub precompile: Option<bool>,
-    /// Each of those three that is not set by name is on, in every profile but `release`.
+    /// Each of those three that is not set by name is on.
     pub fast: bool,
     pub cache: CacheLimits,
     warnings: Vec<(String, Severity)>,

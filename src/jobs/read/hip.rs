@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 
-use super::{Steps, is_host_linker, is_tool, unit_id};
+use super::{Steps, is_host_linker, is_tool};
 use crate::argument::job::Job;
 use crate::jobs::compile::Compile;
 use crate::jobs::flags::{self, Effect};
@@ -16,8 +16,7 @@ use crate::jobs::{early_host, linker_wrapper};
 
 const BUNDLERS: [&str; 3] = ["clang-offload-bundler", "clang-offload-packager", "llvm-offload-binary"];
 
-pub fn read(mut listing: Listing, steps: &mut Steps) -> Result<()> {
-    unit_id::replace(&mut listing, &steps.session.settings);
+pub fn read(listing: Listing, steps: &mut Steps) -> Result<()> {
     let reuses_links = listing.jobs.iter().any(|job| {
         is_device_link(job)
             || (is_tool(job, "clang-linker-wrapper") && linker_wrapper::real_linker(job).is_ok())

@@ -5,7 +5,7 @@
 
 mod hip;
 mod sycl;
-mod unit_id;
+pub mod unit_id;
 
 use std::collections::HashSet;
 use std::fs;

@@ -2,28 +2,66 @@
 //!
 //! The ids of a program's objects must differ. The driver hashes the whole command line, so any new flag
 //! or target would change the device code. These ids change less often, and are the same in two checkouts
-//! wherever the driver's objects would be.
+//! wherever the driver's objects would be. A command that splitcc has not edited keeps the driver's ids.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
+use std::ops::ControlFlow;
 use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
 
 use crate::argument::job::{Job, after};
 use crate::cache::Key;
+use crate::cache::store::Shelf;
 use crate::jobs::flags;
 use crate::jobs::listing::Listing;
-use crate::launch::{JobSettings, UnitFlags};
+use crate::jobs::session::Session;
+use crate::launch::{CommandLine, JobSettings, UnitFlags};
 use crate::os;
 
 const FLAG: &str = "-cuid=";
 
-pub fn replace(listing: &mut Listing, settings: &JobSettings) {
-    let has_own =
-        listing.hidden_flags.iter().any(|flag| after(flag, FLAG).or(after(flag, "-fuse-cuid=")).is_some());
-    // Where a command compiles and links with rdc, the driver's script names its own ids.
-    let Some(unit_flags) = settings.unit_flags.as_ref().filter(|_| !has_own && listing.script.is_empty())
-    else {
-        return;
-    };
+/// An error means that only the driver can give the jobs the ids that it would.
+pub fn replace(listing: &mut Listing, command: &CommandLine, session: &Session) -> Result<()> {
+    let has = |words: &[OsString], start: &str| words.iter().any(|word| after(word, start).is_some());
+    let (is_typed, hidden) = (has(&session.typed, FLAG), &listing.hidden_flags);
+    match session.settings.unit_flags.as_ref().filter(|_| !has(hidden, "-fuse-cuid=")) {
+        _ if is_typed || has(hidden, FLAG) => {}
+        // Where a command compiles and links with rdc, the driver's script names the listed ids.
+        Some(_) if !listing.script.is_empty() => {}
+        Some(unit_flags) => use_own(listing, &session.settings, unit_flags),
+        None => use_drivers(listing, command, session)?,
+    }
+    Ok(())
+}
+
+/// The driver hashes `-###` with the rest of the command, so the listed id is not that of a real run. This
+/// starts a real run, and ends it as soon as the driver has logged its first job.
+fn use_drivers(listing: &mut Listing, command: &CommandLine, session: &Session) -> Result<()> {
+    let mut ids = listing.jobs.iter().filter_map(|job| job.joined(FLAG));
+    let Some(listed) = ids.next() else { return Ok(()) };
+    ensure!(
+        ids.all(|other| other == listed) && listing.script.is_empty(),
+        "it has several sources or an rdc link, and only the driver can give those its own unit ids"
+    );
+    let key = Key::new("splitcc driver's id 1").word(listed).finish();
+    let mut id: Option<String> =
+        session.store().ok().and_then(|store| store.get(Shelf::Notes, &key)).map(|note| note.0);
+    if id.is_none() {
+        let mut driver = command.child()?;
+        os::start_own_group(driver.env("CC_PRINT_OPTIONS", "1"));
+        session.context(0).run_watching(driver, &mut |line| {
+            id = id.take().or_else(|| Some(Job::from_line(line)?.joined(FLAG)?.to_str()?.to_owned()));
+            if id.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })?;
+        id.iter().for_each(|id| _ = session.keep(Shelf::Notes, &key, id, b""));
+    }
+    let id = id.context("the driver does not say which unit id it would use")?;
+    listing.jobs.iter_mut().for_each(|job| *job = job.clone().with_joined(FLAG, &id));
+    Ok(())
+}
+
+fn use_own(listing: &mut Listing, settings: &JobSettings, unit_flags: &UnitFlags) {
     let folder = os::logical_working_folder();
     let names_folder = listing.jobs.iter().any(|job| debug_folder(job).is_some_and(|named| named == folder));
     let command =
