@@ -34,7 +34,13 @@ pub struct Record {
     /// Why the plain driver ran it.
     pub plain: Option<String>,
     pub steps: Vec<Reuse>,
+    /// Why a result could not be stored, with the cure. Only `run` needs it, since each step has its reason.
+    #[serde(skip)]
+    pub cannot_keep: Option<String>,
 }
+
+/// Stands in `plain` for a command that ccache has served.
+pub const CCACHE_HIT: &str = "ccache had its object";
 
 /// Whether one result was reused.
 #[derive(Clone, Serialize, Deserialize)]
@@ -71,7 +77,12 @@ impl Totals {
         for step in record.steps.iter().filter(|step| step.kind != Kind::Headers) {
             *if step.reused { &mut self.hits } else { &mut self.misses } += 1;
         }
-        for reason in record.steps.into_iter().filter_map(|step| step.reason).chain(record.plain) {
+        for reason in record
+            .steps
+            .into_iter()
+            .filter_map(|step| step.reason)
+            .chain(record.plain.filter(|reason| reason != CCACHE_HIT))
+        {
             *self.reasons.entry(reason).or_default() += 1;
         }
     }
@@ -90,15 +101,21 @@ impl Records {
         Self(cache.join(FOLDER))
     }
 
-    pub fn add(&self, record: &Record) -> io::Result<()> {
+    /// Returns the record's name.
+    pub fn add(&self, record: &Record) -> io::Result<String> {
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros();
         os::make_private_folders(&self.0)?;
-        os::replace_file(
-            &self.0.join(format!("{now:020}-{}", std::process::id())),
-            &serde_json::to_vec(record)?,
-        )?;
+        let name = format!("{now:020}-{}", std::process::id());
+        os::replace_file(&self.0.join(&name), &serde_json::to_vec(record)?)?;
         // Listing the folder after every command would cost more than the record does.
-        if now.is_multiple_of(61) { self.remove_oldest() } else { Ok(()) }
+        if now.is_multiple_of(61) {
+            let _ = self.remove_oldest();
+        }
+        Ok(name)
+    }
+
+    pub fn remove(&self, name: &str) -> io::Result<()> {
+        os::remove_if_there(&self.0.join(crate::text::file_name(name.as_ref())))
     }
 
     /// Oldest first.

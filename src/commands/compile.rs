@@ -7,8 +7,10 @@ use std::time::Instant;
 
 use anyhow::Result;
 
+use super::run::tally::{self, Line};
 use super::{BAD_INPUT, OK, ccache, records, say, why};
-use crate::cache::records::{Record, Records};
+use crate::argument::Reach;
+use crate::cache::records::{CCACHE_HIT, Record, Records};
 use crate::cache::{self, Untrusted};
 use crate::jobs::{self, Ending};
 use crate::launch::{self, CannotStart, CommandLine, Execution, JobSettings, Method, ON_MISS, Request};
@@ -17,12 +19,20 @@ use crate::os;
 use crate::plan::apply::Piece;
 use crate::variables::Variables;
 
+/// Names the record that says that ccache has served the command. On a miss, the next splitcc removes it.
+const HIT_RECORD: &str = "SPLITCC_HIT_RECORD";
+
 /// `typed` is all that splitcc was given, its options included.
 pub fn run(request: Request, typed: &[OsString]) -> Result<u8> {
     let (folder, variables) = (request.folder.clone(), request.variables.clone());
     let site = Site { machine: &ThisMachine, folder: &folder, variables: &variables };
     let mut execution = launch::resolve(request, &ThisMachine)?;
-    execution.warnings().iter().for_each(|warning| say(warning.to_string()));
+    // Under `run`, each warning is given once, at the end.
+    let may_wait = !execution.is_refused() && !execution.options.dry_run;
+    let warnings = || execution.warnings().iter().map(ToString::to_string);
+    if !(may_wait && tally::add(warnings().map(Line::Warning), &variables)) {
+        warnings().for_each(say);
+    }
     if execution.is_refused() {
         return Ok(BAD_INPUT);
     }
@@ -38,7 +48,11 @@ pub fn run(request: Request, typed: &[OsString]) -> Result<u8> {
         say(execution.command.for_shell());
     }
     records::write(&execution, typed, site)?;
-    super::run::tally(&execution, &variables);
+    let is_compile = execution
+        .plan
+        .as_ref()
+        .is_some_and(|plan| plan.after.has_sources && plan.after.job >= Reach::Compile);
+    tally::add((is_compile && !variables.is_on(launch::PLANNED)).then_some(Line::Compile), &variables);
     if let Some(status) = use_speed_settings(&mut execution, site) {
         return Ok(status);
     }
@@ -54,7 +68,14 @@ fn use_speed_settings(execution: &mut Execution, site: Site) -> Option<u8> {
         Method::DriverBecause(settings, reason) => (new_record(settings, Some(reason), site), None),
         Method::JobsOnMiss(settings) => match come_back_on_a_miss(execution, settings, site.variables) {
             Some(marks) => {
-                execution.command.marks.extend(marks);
+                let record = new_record(settings, Some(CCACHE_HIT), site);
+                let name = cache::open(site.variables)
+                    .ok()
+                    .and_then(|cache| Records::in_cache(&cache).add(&record).ok());
+                execution
+                    .command
+                    .marks
+                    .extend(marks.into_iter().chain(name.map(|name| (HIT_RECORD, name.into()))));
                 return None;
             }
             None => (new_record(settings, Some("ccache has a prefix command already"), site), None),
@@ -95,8 +116,14 @@ fn new_record(settings: &JobSettings, plain: Option<&str>, site: Site) -> Record
 /// A record that cannot be written is no reason to fail a compile.
 fn keep_record(record: &Record, must_tell: bool, variables: &Variables) {
     os::survive_the_file_size_limit();
-    let _ = cache::open(variables).map(|cache| Records::in_cache(&cache).add(record));
-    super::run::tally_saving(record.saved, variables);
+    if let Ok(records) = cache::open(variables).map(|cache| Records::in_cache(&cache)) {
+        let _ = (variables.text(HIT_RECORD).map(|name| records.remove(&name)), records.add(record));
+    }
+    let notes = record
+        .cannot_keep
+        .iter()
+        .map(|reason| Line::Once(format!("note: nothing is kept for the next build, because {reason}")));
+    tally::add(notes.chain([Line::Saved(record.saved)]), variables);
     let is_verbose = variables.is_on("SPLITCC_VERBOSE");
     match &record.plain {
         Some(reason) if is_verbose || must_tell => {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::{OK, output};
-use crate::cache::records::{Kind, Record, Records, Reuse};
+use crate::cache::records::{CCACHE_HIT, Kind, Record, Records, Reuse};
 use crate::text::{count, list, sentence_list};
 use crate::{cache, os, policy};
 
@@ -55,7 +55,8 @@ pub fn describe(record: &Record) -> String {
     let inputs = if record.sources.is_empty() { "link".to_owned() } else { list(&record.sources) };
     let title = record.output.as_ref().map_or(inputs.clone(), |output| format!("{inputs} -> {output}"));
     if let Some(reason) = &record.plain {
-        return format!("{title}\n  the plain driver ran it, because {reason}\n");
+        let who = if reason == CCACHE_HIT { "nothing was compiled" } else { "the plain driver ran it" };
+        return format!("{title}\n  {who}, because {reason}\n");
     }
     let rows = [header_rows(&record.steps), code_rows(&record.steps)].concat();
     let width = rows.iter().map(|row| row.0.len()).max().unwrap_or(0);

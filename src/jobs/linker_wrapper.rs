@@ -112,7 +112,7 @@ pub fn link(order: &str, args: &[OsString]) -> Result<u8> {
     os::survive_the_file_size_limit();
     let Order { linker, settings, store, scratch, reports } = serde_json::from_str(order)?;
     let session =
-        Session::new(settings, Some(store), &scratch, Slots::new(Jobs::Count(1), &Variables::default()));
+        Session::new(settings, Ok(store), &scratch, Slots::new(Jobs::Count(1), &Variables::default()));
     let output = reuse::link::link(&Job([&[linker.into()], args].concat()), &session.context(0))?;
     fs::write(
         reports.join(format!("{:010}", std::process::id())),

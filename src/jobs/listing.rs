@@ -51,6 +51,7 @@ pub fn ask(command: &CommandLine, session: &Session) -> Result<Listing> {
             output.succeeded() && output.stdout.is_empty(),
             "the driver does not list its jobs for this command"
         );
+        session.note_job_time(output.seconds);
         read(&output.stderr)
     };
     let mut listing = ask_with(&["-###"])?;

@@ -32,6 +32,7 @@ mod unique_prefix;
 mod work;
 
 use std::path::Path;
+use std::time::Instant;
 
 use anyhow::Result;
 
@@ -60,13 +61,14 @@ pub fn run(
     variables: &Variables,
     record: &mut Record,
 ) -> Ending {
+    let start = Instant::now();
     let mut attempt = || {
         os::survive_the_file_size_limit();
         let signals = Signals::catch()?;
         let (session, _scratch) = open_session(command, settings, variables)?;
         session.ending_on(&signals, || {
             let result = run_steps(command, &session);
-            session.report_to(record);
+            session.report_to(record, start.elapsed().as_secs_f64());
             result.or_else(|reason| {
                 record.plain = Some(format!("{reason:#}"));
                 // If nothing has been printed, the driver can replace this process.
@@ -109,14 +111,20 @@ fn open_session(
 
 /// A store that cannot be opened holds nothing, which costs only time. One that strangers could fill is
 /// an error.
-fn open_store(settings: &JobSettings, variables: &Variables) -> Result<Option<Store>> {
+fn open_store(settings: &JobSettings, variables: &Variables) -> Result<Result<Store, String>> {
     let open = || -> Result<Store> {
         let store = Store { folder: cache::open(variables)?, limit: settings.speed.cache.size };
         store.check_shelves().map(|()| store)
     };
     match settings.speed.uses_the_store().then(open) {
         Some(Err(error)) if error.is::<Untrusted>() => Err(error),
-        store => Ok(store.and_then(Result::ok)),
+        Some(store) => Ok(store.map_err(|error| {
+            // Some of these errors have the cure in them.
+            let cure = Some("; set SPLITCC_CACHE_DIR to a folder that you can write to")
+                .filter(|_| !error.to_string().contains("SPLITCC_CACHE_DIR"));
+            format!("{error:#}{}", cure.unwrap_or_default())
+        })),
+        None => Ok(Err("no speed setting uses the store".to_owned())),
     }
 }
 
@@ -138,6 +146,7 @@ fn run_steps(command: &CommandLine, session: &Session) -> Result<Ending> {
     };
     let call_off = |rank| session.children.stop_from(rank, Signal::TERMINATE);
     let outputs = schedule::run(&steps, &session.slots, perform, call_off)?;
+    session.note_job_time(outputs.iter().map(|output| output.seconds).sum());
     prefixes.iter().for_each(|prefix| prefix.put_back_if_unused(session));
 
     let works: Vec<&Work> = steps.iter().map(|step| &step.work).collect();

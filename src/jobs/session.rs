@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
 
 use super::children::{Children, Output, Watch};
@@ -24,7 +24,8 @@ use crate::os::Signals;
 
 pub struct Session {
     pub settings: JobSettings,
-    store: Option<Store>,
+    /// An error says why there is none.
+    store: Result<Store, String>,
     /// A private folder for all temporary files, the driver's included.
     pub scratch: PathBuf,
     pub slots: Slots,
@@ -41,13 +42,17 @@ pub struct Session {
 pub struct Report {
     /// Each with the rank of its step, and the seconds that its reuse saved.
     steps: Vec<(usize, Reuse, f64)>,
+    /// What the jobs that the driver would have run too have taken now.
+    job_seconds: f64,
+    cannot_keep: Option<String>,
 }
 
 /// The seconds that a reused result took when it was made, or else why it was not reused.
 pub type Verdict = std::result::Result<f64, String>;
 
 impl Session {
-    pub fn new(settings: JobSettings, store: Option<Store>, scratch: &Path, slots: Slots) -> Self {
+    pub fn new(settings: JobSettings, store: Result<Store, String>, scratch: &Path, slots: Slots) -> Self {
+        let cannot_keep = store.clone().err().filter(|_| settings.speed.uses_the_store());
         Self {
             settings,
             store,
@@ -57,7 +62,7 @@ impl Session {
             transcript: Transcript::default(),
             tools: Tools::default(),
             typed: Vec::new(),
-            report: Mutex::default(),
+            report: Mutex::new(Report { cannot_keep, ..Report::default() }),
         }
     }
 
@@ -67,7 +72,7 @@ impl Session {
     }
 
     pub fn store(&self) -> Result<&Store> {
-        self.store.as_ref().context("the cache folder cannot be used")
+        self.store.as_ref().map_err(|reason| anyhow!(reason.clone()))
     }
 
     pub fn context(&self, rank: usize) -> StepContext<'_> {
@@ -78,16 +83,27 @@ impl Session {
         std::mem::take(&mut lock(&self.report))
     }
 
-    pub fn report_to(&self, record: &mut Record) {
-        let Report { mut steps } = self.take_report();
+    /// `seconds` is what the command has taken. The driver would have taken as long as the jobs that ran and the
+    /// work that was reused, so any time beyond those jobs' is splitcc's own, and was not saved.
+    pub fn report_to(&self, record: &mut Record, seconds: f64) {
+        let Report { mut steps, job_seconds, cannot_keep } = self.take_report();
         steps.sort_by_key(|(rank, reuse, _)| (*rank, reuse.kind == Kind::Headers));
-        record.saved = steps.iter().fold(0.0, |all, step| all + step.2);
-        record.steps = steps.into_iter().map(|step| step.1).collect();
+        let reused: f64 = steps.iter().map(|step| step.2).sum();
+        record.saved = 0.0 + (reused - (seconds - job_seconds).max(0.0)).max(0.0);
+        (record.steps, record.cannot_keep) = (steps.into_iter().map(|step| step.1).collect(), cannot_keep);
+    }
+
+    pub fn note_job_time(&self, seconds: f64) {
+        lock(&self.report).job_seconds += seconds;
     }
 
     /// Puts an entry in the store.
     pub fn keep(&self, shelf: Shelf, key: &str, details: &impl Serialize, bytes: &[u8]) -> Result<()> {
-        self.store()?.put(shelf, key, details, bytes).context("the store cannot keep it")
+        let store = self.store()?;
+        store.put(shelf, key, details, bytes).map_err(|cause| {
+            let reason = format!("the store in {} cannot take it ({cause}); raise cache.size, free some room, or set SPLITCC_CACHE_DIR", store.folder.display());
+            anyhow!(lock(&self.report).cannot_keep.insert(reason).clone())
+        })
     }
 
     /// A digest of a program and its libraries.
@@ -156,6 +172,8 @@ impl StepContext<'_> {
     /// Takes in the report of another splitcc that worked for this step.
     pub fn note_all(&self, report: Report) {
         let steps = report.steps.into_iter().map(|(_, reuse, saved)| (self.rank, reuse, saved));
-        lock(&self.session.report).steps.extend(steps);
+        let own = &mut *lock(&self.session.report);
+        own.steps.extend(steps);
+        own.cannot_keep = own.cannot_keep.take().or(report.cannot_keep);
     }
 }

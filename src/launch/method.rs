@@ -70,7 +70,7 @@ pub struct JobSettings {
     pub sources: Vec<String>,
     /// The value of `-o`.
     pub output: Option<String>,
-    /// It compiles, or links device code.
+    /// It compiles or links, and is no question for the compiler.
     pub builds_code: bool,
     pub is_link: bool,
     pub is_hipcc: bool,
@@ -114,7 +114,10 @@ pub fn choose(plan: &Plan, policy: &Policy, between: &Between, site: Site) -> Me
         speed: Speed { jobs: own_jobs(plan).unwrap_or(speed.jobs), ..speed },
         sources: view.sources.iter().map(|source| text(source.path)).collect(),
         output: view.last(Role::Output).map(|arg| text(arg.value())),
-        builds_code: plan.after.generates.is_some() && plan.after.job >= Reach::Compile,
+        builds_code: plan.after.job >= Reach::Compile
+            && (plan.after.has_sources
+                || view.last(Role::Output).is_some()
+                || plan.after.generates.is_some()),
         is_link: plan.after.job == Reach::Link,
         is_sycl: plan.after.offload == Some(Offload::Sycl),
         is_hipcc: plan.compiler.driver.runs_a_separate_clang(),

@@ -5,13 +5,14 @@
 //! own launchers, HIP's links, and FindHIP.
 
 use std::ffi::{OsStr, OsString};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
 use crate::commands::{self, setup};
 use crate::launch::whole_build::{BELOW_HIPCC, CHOSEN, CLANG_FOLDER, ON_PATH};
 use crate::launch::{self, CannotStart, locate};
+use crate::machine::Site;
 use crate::os;
 use crate::text::file_name;
 use crate::variables::Variables;
@@ -39,6 +40,27 @@ pub fn set_launchers(variables: &mut Variables, program: &Path, options: &[OsStr
         words.extend(variables.get(&name).map(Into::into));
         variables.set(name, words.join(OsStr::new(";")));
     }
+}
+
+/// A CMake folder that the command builds in, and whose compiles `run` cannot reach. It reaches any hipcc.
+pub fn unreached_folder(args: &[OsString], site: Site) -> Option<PathBuf> {
+    let is_unreached = |folder: &PathBuf| {
+        let cache = site.read_text(folder.join("CMakeCache.txt")).unwrap_or_default();
+        let settings = || {
+            cache.lines().filter(|line| line.starts_with("CMAKE_")).filter_map(|line| line.split_once('='))
+        };
+        let is_reached = |(name, value): (&str, &str)| {
+            (name.contains("LAUNCHER") || name.contains("INCLUDE") || name.contains("_COMPILER:"))
+                && (value.contains("splitcc") || value.ends_with("hipcc"))
+        };
+        settings().next().is_some() && !settings().any(is_reached)
+    };
+    args.iter()
+        .take(16)
+        .map(PathBuf::from)
+        .chain([".".into()])
+        .find(|folder| site.read_text(folder.join("CMakeCache.txt")).is_some())
+        .filter(is_unreached)
 }
 
 /// Whether splitcc was started under this name to stand in for CMake.

@@ -2,6 +2,7 @@
 
 pub mod cmake;
 mod links;
+pub mod tally;
 
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
@@ -10,9 +11,8 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 use super::say;
-use crate::argument::Reach;
 use crate::cache::{self, paused::PausedList};
-use crate::launch::{self, CannotStart, Execution, locate, whole_build};
+use crate::launch::{self, CannotStart, locate, whole_build};
 use crate::machine::Site;
 use crate::options::PolicyOptions;
 use crate::os::{self, Signal};
@@ -21,9 +21,7 @@ use crate::text::{count, file_name};
 use crate::variables::Variables;
 pub use links::LINKED;
 use links::Links;
-
-/// The line in the tally for one compile. Any other line is a number of seconds saved.
-const COMPILE: &str = "compile";
+use tally::{Line, Totals};
 
 pub fn run(options: PolicyOptions, words: &[OsString]) -> Result<u8> {
     let words = words.strip_prefix(&["--".into()]).unwrap_or(words);
@@ -46,47 +44,39 @@ pub fn run(options: PolicyOptions, words: &[OsString]) -> Result<u8> {
     let status =
         os::run_passing_signals(&mut command).map_err(|cause| CannotStart::refused(&found, &cause))?;
 
-    let lines = std::fs::read_to_string(tally.path())?;
-    // Under another `run`, these compiles are that one's too.
-    add_to_tally(&lines, &Variables::of_this_process());
-    let saved: f64 = lines.lines().filter_map(|line| line.parse::<f64>().ok()).sum();
-    let savings = if saved > 0.0 { format!(", and reuse saved {saved:.1} s") } else { String::new() };
-    let paused =
-        cache::location(&Variables::of_this_process()).and_then(|cache| PausedList::in_cache(&cache));
-    let paused = match paused.map_or(0, |list| list.all().len()) {
-        0 => String::new(),
-        1 => "; 1 compiler stays paused (`splitcc cache --stop` ends it)".to_owned(),
-        number => format!("; {number} compilers stay paused (`splitcc cache --stop` ends them)"),
-    };
-    match lines.lines().filter(|&line| line == COMPILE).count() {
-        0 if savings.is_empty() => say(
-            "saw no compile; if the build was not up to date, configure it afresh under `splitcc run`, or name its \
-             compiler as CXX=\"splitcc hipcc\"",
-        ),
-        compiles => say(format!("saw {}{savings}{paused}", count(compiles, "compile"))),
-    }
+    let totals = tally::read(&std::fs::read_to_string(tally.path())?);
+    super::here(|site| report(&totals, args, site));
     drop(tally);
     Ok(Signal::that_ended(status).map_or(status.code().unwrap_or(1) as u8, Signal::end_this_process))
 }
 
-/// Counts a command for the `run` that it is part of, if it is a compile.
-pub fn tally(execution: &Execution, variables: &Variables) {
-    let is_compile = execution
-        .plan
-        .as_ref()
-        .is_some_and(|plan| plan.after.has_sources && plan.after.job >= Reach::Compile);
-    if is_compile && !variables.is_on(launch::PLANNED) {
-        add_to_tally(&format!("{COMPILE}\n"), variables);
+/// Gives the build's warnings, and then one line about the whole of it.
+fn report(totals: &Totals, args: &[OsString], site: Site) {
+    // Under another `run`, these compiles are that one's too.
+    tally::add(
+        (0..totals.compiles).map(|_| Line::Compile).chain([Line::Saved(totals.saved)]),
+        site.variables,
+    );
+    totals.messages.iter().for_each(say);
+    let mut line = match totals.compiles {
+        0 => "saw no compile".to_owned(),
+        compiles => format!("saw {}", count(compiles, "compile")),
+    };
+    if totals.saved >= 0.05 {
+        line += &format!(", and reuse saved {:.1} s", totals.saved);
+    } else if let Some(folder) = cmake::unreached_folder(args, site).filter(|_| totals.compiles == 0) {
+        line += &format!(
+            "; the CMake folder {} was made without splitcc, so configure it afresh under `splitcc run`",
+            folder.display()
+        );
     }
-}
-
-/// Adds to the time saved by the `run` that this command is part of.
-pub fn tally_saving(seconds: f64, variables: &Variables) {
-    add_to_tally(&format!("{seconds}\n"), variables);
-}
-
-fn add_to_tally(lines: &str, variables: &Variables) {
-    let _ = variables.get(whole_build::TALLY).map(|path| os::append(path.as_ref(), lines.as_bytes()));
+    let paused = cache::location(site.variables).and_then(|cache| PausedList::in_cache(&cache));
+    match paused.map_or(0, |list| list.all().len()) {
+        0 => {}
+        1 => line += "; 1 compiler stays paused (`splitcc cache --stop` ends it)",
+        number => line += &format!("; {number} compilers stay paused (`splitcc cache --stop` ends them)"),
+    }
+    say(line);
 }
 
 fn build_variables(given: PolicyOptions, program: &OsStr, tally: &Path, site: Site) -> Result<Variables> {

@@ -120,6 +120,7 @@ impl ImageBatch {
         Ok(outputs.into_iter().fold(Output::default(), |all, next| Output {
             stdout: [all.stdout, next.stdout].concat(),
             stderr: [all.stderr, next.stderr].concat(),
+            seconds: all.seconds + next.seconds,
             ..next
         }))
     }
