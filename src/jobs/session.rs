@@ -123,7 +123,8 @@ impl Session {
                 if let Some(signal) = signals.caught() {
                     self.children.end_all();
                     self.slots.give_back_all();
-                    let _ = std::fs::remove_dir_all(&self.scratch);
+                    // A step may still be adding a file.
+                    let _ = (0..10).any(|_| std::fs::remove_dir_all(&self.scratch).is_ok());
                     std::process::exit(signal.end_this_process().into());
                 }
             });

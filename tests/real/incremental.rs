@@ -366,7 +366,7 @@ fn own_ids(sandbox: &Sandbox, driver: &'static str) {
     for speed in ["SPLITCC_JOBS=2", PAUSING] {
         sandbox
             .run(&format!("{speed} {compiler} -shared -Wl,--no-undefined k.hip b.hip {libraries} -o k.so"))
-            .quiet();
+            .ok();
         assert!(sandbox.run("splitcc why --json").ok().json()[0]["plain"].is_null());
     }
 

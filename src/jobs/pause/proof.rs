@@ -41,8 +41,7 @@ pub fn check(job: &Job, cx: &StepContext) -> Result<()> {
 }
 
 fn try_sample(job: &Job, cx: &StepContext) -> Result<()> {
-    // The log leaves out all that is in the scratch folder.
-    let sample = tempfile::tempdir_in(&cx.session.store()?.folder)?;
+    let sample = tempfile::Builder::new().prefix(observe::SAMPLE_PREFIX).tempdir_in(&cx.session.scratch)?;
     let [source, early, late] = ["sample.cpp", "early", "late"].map(|name| sample.path().join(name));
     [&early, &late].into_iter().try_for_each(fs::create_dir)?;
     let output = cx.new_folder()?.join("sample.o");
