@@ -3,10 +3,12 @@
 use std::fs;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use anyhow::{Context, Result};
 
 use super::flags;
+use super::mutex::lock;
 use super::observe::{self, Run};
 use super::pause::{self, Pass};
 use super::session::StepContext;
@@ -20,7 +22,8 @@ pub const DEPFILE: &str = "-dependency-file";
 pub struct Compile {
     /// Several jobs may name one depfile, so here each writes one of its own.
     pub job: Job,
-    users_depfile: Option<PathBuf>,
+    /// `None` once it has been written.
+    users_depfile: Mutex<Option<PathBuf>>,
     /// For its temporary files.
     pub folder: PathBuf,
     pub pass: Pass,
@@ -34,7 +37,7 @@ impl Compile {
             .filter(|other| other.pass.target == target && other.source() == flags::source(&job))
             .count();
         Self {
-            users_depfile: job.value(DEPFILE).map(PathBuf::from),
+            users_depfile: job.value(DEPFILE).map(PathBuf::from).into(),
             pass: Pass { target, number },
             job: job.with_value(DEPFILE, folder.join("depfile")),
             folder,
@@ -88,9 +91,9 @@ impl Compile {
 
     /// After a missing header, a job leaves no depfile, and removes the old one.
     pub fn publish_depfile(&self) -> Result<()> {
-        match (&self.users_depfile, fs::read(self.folder.join("depfile"))) {
+        match (lock(&self.users_depfile).take(), fs::read(self.folder.join("depfile"))) {
             (Some(path), Ok(text)) => fs::write(path, text).context("the depfile cannot be written"),
-            (Some(path), Err(_)) => Ok(os::remove_if_there(path)?),
+            (Some(path), Err(_)) => Ok(os::remove_if_there(&path)?),
             (None, _) => Ok(()),
         }
     }

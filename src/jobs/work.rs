@@ -11,11 +11,14 @@ use super::reuse::image::ImageBatch;
 use super::session::{Session, StepContext};
 use super::{early_host, linker_wrapper, pause, reuse};
 use crate::argument::job::Job;
+use crate::cache::records::Kind;
 
 pub enum Work {
     /// A job that runs as it is.
     Tool(Job),
     HostLink(Job),
+    /// SYCL's separate host compiler, and the compiles before it, whose depfile it may write again.
+    HostCompiler(Job, Vec<Arc<Compile>>),
     /// A compile whose code is not reused.
     Compile(Arc<Compile>),
     /// One target's compile. Each target counts once in the record, at the last step that generates its code.
@@ -47,6 +50,17 @@ impl Work {
             Self::Compile(compile) | Self::Device { compile, .. } => {
                 Ok(compile.run(cx, &compile.job)?.output)
             }
+            Self::HostCompiler(job, earlier) => {
+                earlier.iter().try_for_each(|compile| compile.publish_depfile())?;
+                if cx.session.settings.speed.precompile {
+                    cx.note(
+                        Kind::Headers,
+                        "host",
+                        Err(format!("{} compiles it, and only clang can be paused", job.tool())),
+                    );
+                }
+                cx.run(job)
+            }
             Self::EarlyHost(compile) => early_host::compile(compile, cx),
             Self::Splice(compile) => early_host::splice(compile, cx),
             Self::LinkerWrapper(job) => linker_wrapper::run(job, cx),
@@ -56,7 +70,11 @@ impl Work {
 
     fn job(&self) -> &Job {
         match self {
-            Self::Tool(job) | Self::HostLink(job) | Self::DeviceLink(job) | Self::LinkerWrapper(job) => job,
+            Self::Tool(job)
+            | Self::HostLink(job)
+            | Self::HostCompiler(job, _)
+            | Self::DeviceLink(job)
+            | Self::LinkerWrapper(job) => job,
             Self::Images(batch) => &batch.job,
             Self::Compile(compile)
             | Self::Device { compile, .. }

@@ -101,6 +101,23 @@ pub fn register(suite: &mut Suite) {
         sandbox.run(&line("--fast")).ok();
         assert_eq!(steps(sandbox, "headers"), ["reused", "this icpx compiles a copy of the source"]);
     });
+    suite.add("g++ as the host compiler runs plainly, and the rest is reused", &["icpx", "new-gcc"], |sandbox| {
+        let icpx = |speed| icpx("icpx", speed, "spir64");
+        let compile = format!("-fsycl-host-compiler={} '-fsycl-host-compiler-options=-w -fPIC -MD -MT host -MF a.d' -MD -c a.cpp", tools::path("new-gcc"));
+        for value in [1, 2] {
+            let source = format!(
+                "#include <cstdio>\n#include <sycl/sycl.hpp>\nstruct Set {{ int* p; void operator()() const {{ *p = 40; }} }};\n\
+                 int main() {{\n  sycl::queue queue;\n  int* p = sycl::malloc_shared<int>(1, queue);\n\
+                 \x20 queue.single_task(Set{{p}}).wait();\n  std::printf(\"%d\", *p + {value});\n}}\n"
+            );
+            sandbox.write("a.cpp", source).run(&format!("{} {compile}", icpx("--fast"))).ok();
+        }
+        assert_matches(&steps(sandbox, "headers").join("\n"), r"^reused\n.*g\+\+ compiles it");
+        // As with the driver, the depfile is the one that was written last.
+        assert_matches(&sandbox.read("a.d"), "^host:");
+        sandbox.run(&format!("{} a.o -o app", icpx(""))).ok();
+        assert_eq!(output(sandbox, "app"), "42");
+    });
     suite.add("two objects of one command never share a static device variable", &["icpx"], own_variables);
 }
 

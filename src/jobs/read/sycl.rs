@@ -7,11 +7,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 
 use super::{Steps, is_host_linker};
-use crate::argument::job::Job;
+use crate::argument::job::{Job, after};
 use crate::jobs::flags::{self, Effect};
 use crate::jobs::listing::Listing;
 use crate::jobs::reuse::image::ImageBatch;
 use crate::jobs::work::Work;
+use crate::text::file_name;
 
 /// Each of these reads and writes only the files that it names, or that a list among those names.
 const TOOLS: [&str; 12] = [
@@ -40,6 +41,10 @@ pub fn read(listing: Listing, steps: &mut Steps) -> Result<()> {
             add_compile(job, &listing.jobs[index + 1..], steps)?;
         } else if let Some(batch) = ImageBatch::of(job, &target)? {
             steps.add(job, Work::Images(batch))?.takes_own_slots = true;
+        } else if is_host_compiler(job, steps) {
+            let earlier = steps.list.iter().filter_map(|step| step.work.compile()).cloned().collect();
+            // Its options may have it write any file.
+            steps.add(job, Work::HostCompiler(job.clone(), earlier))?.waits_for_all = true;
         } else if is_host_linker(job) {
             steps.add(job, Work::HostLink(job.clone()))?;
         } else if TOOLS.contains(&job.tool()) {
@@ -54,6 +59,11 @@ pub fn read(listing: Listing, steps: &mut Steps) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn is_host_compiler(job: &Job, steps: &Steps) -> bool {
+    let mut named = steps.session.typed.iter().filter_map(|word| after(word, "-fsycl-host-compiler="));
+    job.has("-include") && named.any(|name| file_name(name) == job.tool())
 }
 
 fn add_compile(listed: &Job, later: &[Job], steps: &mut Steps) -> Result<()> {
