@@ -163,13 +163,6 @@ fn first_flag(words: &[OsString]) -> Option<Flag<'_>> {
     known.or(Some(Flag { effect: Effect::Unknown, words: &words[..1], value: word }))
 }
 
-/// The flags that `counts` takes, without any path in them, so that one answer serves for all of a project's sources.
-pub fn kinds(job: &Job, counts: impl Fn(&Flag) -> bool) -> Vec<String> {
-    let without_path =
-        |word: &OsString| word.to_string_lossy().split('=').take_while(|part| !part.contains('/')).collect();
-    of(job).filter(counts).flat_map(|flag| flag.words).map(without_path).collect()
-}
-
 pub fn first_with<'a>(job: &'a Job, effects: &[Effect]) -> Option<Flag<'a>> {
     of(job).find(|flag| effects.contains(&flag.effect))
 }

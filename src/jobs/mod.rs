@@ -28,6 +28,7 @@ mod session;
 mod slots;
 mod tools;
 mod transcript;
+mod trial;
 mod unique_prefix;
 mod work;
 

@@ -14,6 +14,9 @@ const PREFIX: &str = "splitcc-jobs-";
 /// A file inside, which is locked for as long as the folder's owner lives.
 const LOCK: &str = "lock";
 
+/// A folder inside whose name starts with this holds a sample, which stands for a user's files.
+pub const SAMPLE_PREFIX: &str = "sample-";
+
 /// It is removed when it is dropped.
 pub struct Scratch {
     pub folder: TempDir,
@@ -59,4 +62,9 @@ impl Scratch {
 pub fn file_in<'a>(word: &'a OsStr, scratch: &Path) -> Option<&'a Path> {
     let text = word.as_encoded_bytes();
     Some(Path::new(os_str(&text[memmem::find(text, scratch.as_os_str().as_encoded_bytes())?..])))
+}
+
+/// Whether a path is that of a temporary file, and not of a user's file or a sample.
+pub fn is_temporary(path: &Path, scratch: &Path) -> bool {
+    path.strip_prefix(scratch).is_ok_and(|rest| !rest.to_string_lossy().starts_with(SAMPLE_PREFIX))
 }

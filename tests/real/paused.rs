@@ -205,6 +205,15 @@ fn doubts(sandbox: &Sandbox) {
         sandbox.write("k.hip", format!("{source}void f(int);\n"));
         assert_matches(&build(sandbox, &line), wanted);
     }
+    // A command that fails for a reason of its own does not turn pausing off for others.
+    sandbox.shell("rm -r .cache/splitcc/compilers").ok();
+    sandbox
+        .write("k.hip", "")
+        .run(&format!("{PAUSING} {}", command("clang22", "-mllvm -no-such-flag")))
+        .exits(1);
+    build(sandbox, &command("clang22", ""));
+    assert_eq!(build(sandbox, &command("clang22", "")), "reused");
+
     // The object fits under this limit, and the log of a job's questions might not.
     sandbox.write("k.hip", "").shell(&format!("ulimit -f 64; {PAUSING} {}", command("clang22", ""))).quiet();
     assert_matches(&steps(sandbox, "headers")[0], "limit on a file's size");
@@ -243,7 +252,8 @@ fn switch(sandbox: &Sandbox) {
         ("fast = true", "splitcc", "dhh"),
         ("fast = true", "splitcc --no-fast", ""),
         ("fast = true\nprofiles.debug.precompile = false", "splitcc", "d"),
-        ("fast = true", "splitcc --profile release", ""),
+        ("fast = true", "splitcc --profile release", "dhh"),
+        ("fast = true\nprofiles.release.incremental = false", "splitcc --profile release", "hh"),
     ] {
         sandbox.write("splitcc.toml", policy);
         assert_eq!(kinds(&format!("{start} {debug}")), wanted, "{policy} {start}");

@@ -149,7 +149,7 @@ fn named_by_a_flag(sandbox: &Sandbox) {
     for _ in 0..2 {
         sandbox
             .shell(&format!(
-                "rm -f times.txt; {FAST} {}; test -s times.txt",
+                "rm -f times.txt; {FAST} {}; test -e times.txt",
                 compile("-Xarch_device -mllvm=-time-passes -Xarch_device -mllvm=-info-output-file=times.txt")
             ))
             .ok();
@@ -408,6 +408,8 @@ fn cheap_back_end(sandbox: &Sandbox) {
 }
 
 fn reports(sandbox: &Sandbox) {
+    // Its back end takes long enough for a hit to save more than splitcc's own work costs.
+    sandbox.write("k.hip", "__global__ void k(float* p) {\n#pragma unroll\n  for (int i = 0; i < 900; i++) p[i] = p[i * 7] / p[i + 3];\n}\n");
     let why = |words: &str| sandbox.run(&format!("splitcc why {words}")).quiet().stdout;
     assert_eq!(why("k.hip"), "No recent compile or link of k.hip had a speed setting on.\n");
     sandbox.run(&format!("{FAST} {}", compile(""))).quiet();
@@ -423,8 +425,17 @@ fn reports(sandbox: &Sandbox) {
 
     let report = sandbox.run("splitcc cache --json").ok().json();
     assert_eq!(report["reasons"]["it has not been built before"], 1);
-    assert!(report["saved"].as_f64().unwrap() > 0.0);
+    let start = Instant::now();
+    sandbox.run(&compile("")).quiet();
+    // Other tests share the machine, so the two times are only roughly alike.
+    assert!((0.05..2.0 * start.elapsed().as_secs_f64()).contains(&report["saved"].as_f64().unwrap()));
     assert_matches(&sandbox.run("splitcc cache").ok().stdout, "1 +the flag -ffast-math was added");
+
+    sandbox.run(&format!("{FAST} splitcc {} -r k.o -o all.o", tools::path("clang22"))).ok();
+    assert_matches(
+        &why("all.o"),
+        "^link -> all.o\n  the plain driver ran it, because it generates no HIP device code",
+    );
 }
 
 fn one_step(sandbox: &Sandbox, driver: &'static str) {

@@ -8,10 +8,8 @@ use std::path::{Path, PathBuf};
 use super::protocol::event::{CHANGING, LIST, LOOK, LOOK_AT_LINK, READ, VARIABLE, WRITE};
 use super::protocol::{self, Answer, EVENT_WORDS, FOLDER, PIECE};
 use crate::jobs::children::Children;
+use crate::jobs::scratch;
 use crate::os::{self, os_string};
-
-/// Questions about the scratch folder are left out of a log, but for those in a folder whose name starts with this.
-pub const SAMPLE_PREFIX: &str = "sample-";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Event {
@@ -81,12 +79,8 @@ impl Event {
         let is_the_machines = ["/proc", "/sys", "/dev/urandom", "/dev/null", "/dev/tty"]
             .iter()
             .any(|start| self.path().starts_with(start));
-        let is_scratch = self
-            .path()
-            .strip_prefix(scratch)
-            .is_ok_and(|rest| !rest.to_string_lossy().starts_with(SAMPLE_PREFIX));
-        let is_left_out =
-            is_scratch || (is_the_machines && !self.is_temporary() && !self.names_a_descriptor());
+        let is_left_out = scratch::is_temporary(self.path(), scratch)
+            || (is_the_machines && !self.is_temporary() && !self.names_a_descriptor());
         !((self.is_about_a_file() || self.kind == WRITE) && is_left_out)
     }
 

@@ -12,7 +12,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-pub use events::{Event, SAMPLE_PREFIX, decode, encode, first_change};
+pub use events::{Event, decode, encode, first_change};
 use protocol::{FIELDS, Field, REQUEST_VARIABLE};
 
 use super::children::{Output, Watch};

@@ -63,9 +63,11 @@ impl<'a> Attempt<'a> {
         let files = vec![output.into()];
         let mut attempt = Self { job: job.clone(), folder: cx.new_folder()?, files, source, request, cx };
         let mut words = job.clone().with_value("-o", attempt.place(FOLDER.as_ref(), 0)).0;
-        let count = words.len();
+        let (count, scratch) = (words.len(), &cx.session.scratch);
         for word in &mut words[1..count - 1] {
-            if let Some(path) = scratch::file_in(word, &cx.session.scratch) {
+            if let Some(path) =
+                scratch::file_in(word, scratch).filter(|path| scratch::is_temporary(path, scratch))
+            {
                 let start = os_str(&word.as_encoded_bytes()[..word.len() - path.as_os_str().len()]);
                 *word = [start, attempt.take_in(path)?.as_os_str()].into_iter().collect::<OsString>();
             }

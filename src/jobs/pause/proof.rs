@@ -4,14 +4,15 @@ use std::fs;
 use std::ops::ControlFlow;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 
 use super::attempt::{Attempt, Finished};
 use crate::argument::job::Job;
-use crate::cache::{Key, answers};
-use crate::jobs::flags::{self, Effect, Flag};
+use crate::cache::Key;
 use crate::jobs::observe::{self, first_change};
+use crate::jobs::scratch::SAMPLE_PREFIX;
 use crate::jobs::session::StepContext;
+use crate::jobs::{flags, trial};
 
 const HEADER: &str = "#ifdef __HIP__\n#define BOTH __attribute__((host, device, used))\n#else\n#define BOTH\n#endif\n\
                       BOTH inline int twice(int a) { return 2 * a; }\n";
@@ -21,32 +22,18 @@ const LONGER: &str =
     "\n\nBOTH int longer(int a) { return twice(a) + __LINE__ + __TIMESTAMP__[a]; }\n#warning at the end\n";
 const SHORTER: &str = "BOTH int f() { return 2; }";
 
-/// An error says what went wrong with the sample. The answer is remembered for the compiler, and for each
-/// set of flags that could change how it reads a source.
 pub fn check(job: &Job, cx: &StepContext) -> Result<()> {
-    let counts = |flag: &Flag| {
-        matches!(flag.effect, Effect::Action | Effect::Unknown)
-            || flag.starts_with(&["-triple", "-debug-info", "-dwarf-version"])
-    };
-    let mut key = Key::new("splitcc pause proof 1");
-    key.word(cx.session.tool(job.program())?).bytes(observe::LIBRARY).words(flags::kinds(job, counts));
-    let failure = answers::remember(&cx.session.store()?.folder, &key, || {
-        // A busy machine may spoil one try, and a build that is being stopped spoils every one.
-        let failure = try_sample(job, cx).or_else(|_| try_sample(job, cx)).err();
-        (!cx.session.children.is_called_off(cx.rank)).then(|| failure.map(|error| error.to_string()))
-    });
-    failure.context("the job was called off")?.map_or(Ok(()), |failure| {
-        anyhow::bail!("pausing failed its test on this compiler, with these flags: {failure}")
-    })
+    let key = Key::new("splitcc pause trial 1").bytes(observe::LIBRARY).clone();
+    trial::pass(key, job, &["-triple", "-debug-info", "-dwarf-version"], cx, || try_sample(job, cx))
+        .map_err(|failure| anyhow!("pausing failed its test on this compiler, with these flags: {failure}"))
 }
 
 fn try_sample(job: &Job, cx: &StepContext) -> Result<()> {
-    let sample = tempfile::Builder::new().prefix(observe::SAMPLE_PREFIX).tempdir_in(&cx.session.scratch)?;
+    let sample = tempfile::Builder::new().prefix(SAMPLE_PREFIX).tempdir_in(&cx.session.scratch)?;
     let [source, early, late] = ["sample.cpp", "early", "late"].map(|name| sample.path().join(name));
     [&early, &late].into_iter().try_for_each(fs::create_dir)?;
     let output = cx.new_folder()?.join("sample.o");
-    let keep = |flag: &Flag| flag.effect == Effect::Label || flag.effect.reaches_back_end();
-    let job = flags::edit(job, keep, ["-I".as_ref(), early.as_path(), "-I".as_ref(), &late]);
+    let job = flags::edit(job, trial::is_for_samples, ["-I".as_ref(), early.as_path(), "-I".as_ref(), &late]);
     let job = flags::with_source(job, &source).with_value("-o", &output);
 
     let mut attempts = Vec::new();

@@ -10,9 +10,10 @@ use memchr::memmem;
 
 use crate::argument::job::Job;
 use crate::bitcode;
-use crate::cache::{Key, answers};
-use crate::jobs::flags::{self, Effect, Flag};
+use crate::cache::Key;
+use crate::jobs::flags::{self, Effect};
 use crate::jobs::session::StepContext;
+use crate::jobs::trial;
 
 const DISCARDS_NAMES: &str = "-discard-value-names";
 
@@ -43,11 +44,7 @@ pub fn front_end(job: &Job, bitcode: &Path) -> Job {
 /// The job from that bitcode on, with every warning on but those that the `hiding` flags turn off.
 fn back_end(job: &Job, bitcode: &Path, hiding: &[&OsStr]) -> Job {
     let added = ["-Weverything".as_ref()].into_iter().chain(hiding.iter().copied());
-    flags::with_source(flags::edit(job, is_for_back_end, added), bitcode).with_value("-x", "ir")
-}
-
-fn is_for_back_end(flag: &Flag) -> bool {
-    flag.effect == Effect::Label || flag.effect.reaches_back_end()
+    flags::with_source(flags::edit(job, trial::is_for_samples, added), bitcode).with_value("-x", "ir")
 }
 
 /// The seconds that the back end took, or `None` if it printed anything. It is ended at its first message.
@@ -71,26 +68,25 @@ pub fn run_back_end(job: &Job, bitcode: &Path, hiding: &[&OsStr], cx: &StepConte
 /// Whether the two halves give the whole job's bytes. A vendor's clang may do more in one piece, and so
 /// may a flag that splitcc does not know. So each compiler is tried on a sample, once for each set of such flags.
 pub fn is_exact(job: &Job, cx: &StepContext) -> bool {
-    let try_sample = || -> Result<bool> {
+    let try_sample = || -> Result<()> {
         let folder = cx.new_folder()?;
         let [source, bitcode, whole, halves] =
             ["sample.hip", "sample.bc", "whole.o", "halves.o"].map(|name| folder.join(name));
         fs::write(&source, SAMPLE)?;
-        let job = flags::with_source(flags::edit(job, is_for_back_end, ["-w"]), source);
+        let job = flags::with_source(flags::edit(job, trial::is_for_samples, ["-w"]), source);
         let is_built = cx.run(&job.clone().with_value("-o", &whole))?.succeeded()
             && cx.run(&front_end(&job, &bitcode))?.succeeded()
             && run_back_end(&job.with_value("-o", &halves), &bitcode, &[], cx)?.is_some();
-        Ok(is_built && fs::read(whole)? == fs::read(halves)?)
+        ensure!(is_built && fs::read(whole)? == fs::read(halves)?);
+        Ok(())
     };
-    let remember = || {
-        let mut key = Key::new("splitcc cut 2");
-        let counts = |flag: &Flag| {
-            matches!(flag.effect, Effect::Action | Effect::Unknown)
-                || flag.starts_with(&[DISCARDS_NAMES, "-gheterogeneous"])
-        };
-        key.word(cx.session.tool(job.program()).ok()?).words(flags::kinds(job, counts));
-        let find_out = || try_sample().ok().filter(|_| !cx.session.children.is_called_off(cx.rank));
-        answers::remember(&cx.session.store().ok()?.folder, &key, find_out)
-    };
-    flags::first_with(job, &[Effect::WholeJobOnly]).is_none() && remember() == Some(true)
+    flags::first_with(job, &[Effect::WholeJobOnly]).is_none()
+        && trial::pass(
+            Key::new("splitcc cut trial 1"),
+            job,
+            &[DISCARDS_NAMES, "-gheterogeneous"],
+            cx,
+            try_sample,
+        )
+        .is_ok()
 }
