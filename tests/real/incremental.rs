@@ -71,13 +71,19 @@ pub struct Program {
 }
 
 impl Program {
+    fn for_compiler(compiler: &str) -> Self {
+        Self { has_no_asm: compiler.contains("rdc"), ..Self::default() }
+    }
+
     pub fn write(&self, sandbox: &Sandbox) {
         let declarations: String =
             (0..self.declarations).map(|index| format!("int declared{index}(int);\n")).collect();
         let header = format!(
             "#ifdef __gfx90a__\n#define STEP {}\n#else\n#define STEP 1\n#endif\n{}\
              __attribute__((device)) inline float step(float a, float b) {{\n\
-             \x20 if (a > b) {};\n  return a * b + STEP;\n}}\n{declarations}",
+             \x20 if (a > b) {};\n  return a * b + STEP;\n}}\n\
+             template <class F> struct Holder {{ struct Inner {{ F f; }}; }};\n\
+             template <class F> __attribute__((device)) float call(F f) {{ return typename Holder<F>::Inner{{f}}.f(); }}\n{declarations}",
             self.one_targets_constant,
             "\n".repeat(self.lines_in_header),
             if self.has_no_asm { "__builtin_amdgcn_s_sleep(1)" } else { "asm volatile(\"s_nop 0\")" },
@@ -89,7 +95,7 @@ impl Program {
              struct dim3 {{ unsigned x, y, z; }};\n\
              extern \"C\" int hipLaunchKernel(const void*, dim3, dim3, void**, unsigned long, void*);\n{}\
              template <int N> __global__ void scale(float* p, int n) {{\n\
-             \x20 for (int i = 0; i < n; i++)\n{}    p[i] = step(p[i], N + {}) / p[i + 1] + \"{:032x}\"[n];\n}}\n{}\
+             \x20 for (int i = 0; i < n; i++)\n{}    p[i] = call([=] {{ return step(p[i], N + {}); }}) / p[i + 1] + \"{:032x}\"[n];\n}}\n{}\
              void* kernels[] = {{ {instances} }};\nint host(int a) {{ {} return a + {}{}; }}\n",
             "\n".repeat(self.lines_above),
             "\n".repeat(self.lines_inside),
@@ -129,6 +135,7 @@ const FLAGS: &[&str] = &[
     "-O2 -g -DNDEBUG -fgpu-flush-denormals-to-zero",
     "-g -gsplit-dwarf",
     "-g -Xarch_host -fsanitize=address",
+    "-g -gstrict-dwarf -Wno-pass-failed",
 ];
 const TARGETS: &[&str] = &[
     TWO,
@@ -138,8 +145,10 @@ const TARGETS: &[&str] = &[
 ];
 
 fn compile_line(compiler: &str, profile: &str, flags: &str, targets: &str) -> String {
+    // splitcc does not edit a release command, so there it must find the driver's own id.
+    let id = if profile == "auto" && !flags.split(' ').any(|flag| flag == "-g") { "" } else { "-cuid=fixed" };
     format!(
-        "splitcc --profile {profile} {compiler} {SEARCH} {flags} {targets} -cuid=fixed -MD -MF k.d -c k.hip -o k.o"
+        "splitcc --profile {profile} {compiler} {SEARCH} {flags} {targets} {id} -MD -MF k.d -c k.hip -o k.o"
     )
 }
 
@@ -150,11 +159,10 @@ fn is_repeatable(compiler: &str, flags: &str) -> bool {
 }
 
 fn every_set_of_flags(sandbox: &Sandbox, compiler: &str) {
-    let mut program = Program::default();
+    let mut program = Program::for_compiler(compiler);
     for flags in FLAGS.iter().filter(|flags| is_repeatable(compiler, flags)) {
         for _ in 0..2 {
-            // Bitcode is reused only while its lines stay.
-            program.lines_above ^= usize::from(!compiler.contains("rdc"));
+            program.lines_above ^= 1;
             program.edit_host(sandbox);
             assert_same(
                 sandbox,
@@ -166,9 +174,15 @@ fn every_set_of_flags(sandbox: &Sandbox, compiler: &str) {
     assert!(counts(sandbox).0 >= 1);
 }
 
+/// The device code in the `k.so` that a link makes. The file's other symbols hold temporary names.
+fn device_code(sandbox: &Sandbox, speed: &str, link: &str) -> Vec<u8> {
+    sandbox.run(&format!("{speed} {link}")).ok();
+    sandbox.run("objcopy -O binary -j .hip_fatbin k.so fatbin").ok();
+    sandbox.bytes("fatbin")
+}
+
 fn random_edits(sandbox: &Sandbox, compiler: &str, count: usize, mut dice: Dice) {
-    let mut program =
-        Program { preamble: Preamble::usual(), has_no_asm: compiler.contains("rdc"), ..Program::default() };
+    let mut program = Program { preamble: Preamble::usual(), ..Program::for_compiler(compiler) };
     let (mut flags, mut targets, mut profile) = (FLAGS[0], TWO, "auto");
     let (mut differences, mut after_moves, mut headers) = (Vec::new(), Vec::new(), Vec::new());
     // The first edit is to the host, so that even a short run has a hit.
@@ -207,9 +221,16 @@ fn random_edits(sandbox: &Sandbox, compiler: &str, count: usize, mut dice: Dice)
             &["k.o", "k.d"],
         ));
         headers.extend(steps(sandbox, "headers"));
-        if (5..11).contains(&edit) {
-            after_moves.extend(steps(sandbox, "device"));
+        let mut verdicts = steps(sandbox, "device");
+        if compiler.contains("rdc") && sandbox.path("k.o").exists() {
+            let link =
+                format!("splitcc {compiler} -w {flags} {targets} -no-hip-rt --hip-link -shared k.o -o k.so");
+            differences.extend(
+                (device_code(sandbox, "", &link) != device_code(sandbox, PAUSING, &link)).then_some(link),
+            );
+            verdicts.extend(steps(sandbox, "device"));
         }
+        after_moves.extend(verdicts.into_iter().filter(|_| (5..11).contains(&edit)));
     }
     let (hits, misses) = counts(sandbox);
     let resumed = headers.iter().filter(|verdict| *verdict == "reused").count();
@@ -235,8 +256,11 @@ fn moved_lines(sandbox: &Sandbox, compiler: &str) {
         (320, 1, 5, "^reused"),
         (320, 1, 319, "same number as one in another file"),
     ] {
-        Program { lines_above, lines_inside, lines_in_header, ..Program::default() }.write(sandbox);
+        Program { lines_above, lines_inside, lines_in_header, ..Program::for_compiler(compiler) }
+            .write(sandbox);
         assert_same(sandbox, &line, &["k.o"]);
+        // Bitcode has no line table yet, so nothing can stand in the way.
+        let wanted = if compiler.contains("rdc") && lines_above > 20 { "^reused" } else { wanted };
         assert_matches(&steps(sandbox, "device")[0], wanted);
     }
 }
@@ -251,17 +275,15 @@ pub fn register(suite: &mut Suite) {
         ("clang22", "-fgpu-rdc --offload-new-driver"),
     ];
     for (seed, (driver, mode)) in with_linker.clone().map(|driver| (driver, "")).chain(others).enumerate() {
-        let compiler = move || format!("{} {mode}", tools::bare(driver));
+        let compiler = move || format!("{} -fPIC {mode}", tools::bare(driver));
         suite.add(
             format!("every set of flags gives the driver's bytes {mode} [{driver}]"),
             &[driver],
             move |sandbox| every_set_of_flags(sandbox, &compiler()),
         );
-        if !mode.contains("rdc") {
-            suite.add(format!("moved lines are hits {mode} [{driver}]"), &[driver], move |sandbox| {
-                moved_lines(sandbox, &compiler())
-            });
-        }
+        suite.add(format!("moved lines are hits {mode} [{driver}]"), &[driver], move |sandbox| {
+            moved_lines(sandbox, &compiler())
+        });
         suite.add(
             format!("random edits give the driver's bytes {mode} [{driver}]"),
             &[driver],
@@ -318,6 +340,41 @@ pub fn register(suite: &mut Suite) {
             move |sandbox| own_ids(sandbox, driver),
         );
     }
+    suite.add("a name that the program reads is a true miss", &["clang22"], |sandbox| {
+        let source = "template <class F> __device__ const char* name(F) { return __PRETTY_FUNCTION__; }\n\
+                      __global__ void k(const char** p) { *p = name([] {}); }\n";
+        for (above, wanted) in [("", "not been built"), ("\n", "the device code changed")] {
+            sandbox.write("k.hip", format!("{above}{source}"));
+            assert_same(sandbox, &compile_line(&tools::tiny("clang22"), "auto", "-g", TWO), &["k.o"]);
+            assert_matches(&steps(sandbox, "device")[0], wanted);
+        }
+    });
+    suite.add("a header that leaves no code behind may change", &["clang22"], |sandbox| {
+        sandbox.write("k.hip", "#include \"h.h\"\n__global__ void k(int* p) { nothing(); *p = 1; }\n");
+        for (below, wanted) in [("", "not been built"), ("int more;\n", "^reused")] {
+            sandbox.write("h.h", format!("__device__ inline void nothing() {{}}\n{below}"));
+            assert_same(sandbox, &compile_line(&tools::tiny("clang22"), "auto", "-g", TWO), &["k.o"]);
+            assert_matches(&steps(sandbox, "device")[0], wanted);
+        }
+    });
+    for driver in ["hipcc5", "hipcc7", "clang22"] {
+        suite.add(
+            format!("a release command gives the bare compiler's bytes [{driver}]"),
+            &[driver],
+            move |sandbox| {
+                let (mut program, line) =
+                    (Program::default(), format!("{} -O3 {TWO} -c k.hip", tools::bare(driver)));
+                for _ in 0..2 {
+                    program.lines_above += 1;
+                    program.edit_host(sandbox);
+                    sandbox
+                        .shell(&format!("{line}; mv k.o bare.o; splitcc --fast {line}; cmp bare.o k.o"))
+                        .quiet();
+                }
+                assert_eq!([steps(sandbox, "device"), steps(sandbox, "headers")].concat(), ["reused"; 5]);
+            },
+        );
+    }
     suite.add("two objects from one source have different ids", &["clang22"], |sandbox| {
         Program::default().write(sandbox);
         let id = |flags: &str| {
@@ -339,16 +396,12 @@ fn rdc_link(sandbox: &Sandbox, driver: &'static str, mode: &str) {
     let link = format!("{compiler} {runtime} {} --hip-link -shared k.o -o k.so", tools::hip6_link_flags());
     for (kernel_constant, wanted) in [(0, (0, 2)), (0, (2, 2)), (1, (2, 4))] {
         program.kernel_constant = kernel_constant;
+        // The lambda's line gains a digit.
+        program.lines_above += 95;
         program.edit_host(sandbox);
         sandbox.run(&format!("{compiler} -cuid=fixed -c k.hip")).ok();
-        // The program's symbols hold temporary names, so its device code is what can be compared.
-        let device_code = |start: &str| {
-            sandbox.run(&format!("{start} {link}")).ok();
-            sandbox.run("objcopy -O binary -j .hip_fatbin k.so fatbin").ok();
-            sandbox.bytes("fatbin")
-        };
-        let alone = device_code("");
-        assert!(alone.len() > 4096 && alone == device_code(FAST));
+        let alone = device_code(sandbox, "", &link);
+        assert!(alone.len() > 4096 && alone == device_code(sandbox, FAST, &link));
         assert_eq!(counts(sandbox), wanted);
     }
 }
