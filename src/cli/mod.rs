@@ -8,7 +8,7 @@ use std::io::{self, ErrorKind, Write};
 
 use anyhow::Result;
 
-use crate::commands::{self, BAD_INPUT, compile, run};
+use crate::commands::{self, BAD_INPUT, ccache, compile, run};
 use crate::jobs::linker_wrapper;
 use crate::launch::{self, CannotStart, Request};
 use crate::options::Options;
@@ -37,6 +37,9 @@ fn dispatch(argv: Vec<OsString>) -> Result<u8> {
     }
     if argv.first().is_some_and(|own| run::cmake::is_link(own)) {
         return run::cmake::exec(&argv[1..]);
+    }
+    if argv.first().is_some_and(|own| ccache::is_link(own)) {
+        return compile::run(Request::here(Options::default(), ccache::in_front_of_real(&argv[1..])?), &[]);
     }
     if argv.first().is_some_and(|own| !file_name(own).is_empty() && !launch::is_splitcc(own)) {
         return compile::run(Request { is_linked: true, ..Request::here(Options::default(), argv) }, &[]);

@@ -13,14 +13,17 @@ use crate::argument::Reach;
 use crate::cache::records::{CCACHE_HIT, Record, Records};
 use crate::cache::{self, Untrusted};
 use crate::jobs::{self, Ending};
-use crate::launch::{self, CannotStart, CommandLine, Execution, JobSettings, Method, ON_MISS, Request};
+use crate::launch::{
+    self, BEHIND_SCRIPT, CannotStart, CommandLine, Execution, JobSettings, Method, ON_MISS, Request,
+};
 use crate::machine::{Site, ThisMachine};
 use crate::os;
 use crate::plan::apply::Piece;
 use crate::variables::Variables;
 
-/// Names the record that says that ccache has served the command. On a miss, the next splitcc removes it.
-const HIT_RECORD: &str = "SPLITCC_HIT_RECORD";
+/// Names the record that a splitcc wrote before it handed the command to ccache or a script. If the command
+/// reaches another splitcc, that one's record takes its place.
+const EARLIER_RECORD: &str = "SPLITCC_EARLIER_RECORD";
 
 /// `typed` is all that splitcc was given, its options included.
 pub fn run(request: Request, typed: &[OsString]) -> Result<u8> {
@@ -53,6 +56,8 @@ pub fn run(request: Request, typed: &[OsString]) -> Result<u8> {
         .as_ref()
         .is_some_and(|plan| plan.after.has_sources && plan.after.job >= Reach::Compile);
     tally::add((is_compile && !variables.is_on(launch::PLANNED)).then_some(Line::Compile), &variables);
+    let for_ccache = execution.cache_program().and_then(|_| ccache::without_runs_file(&variables));
+    execution.command.marks.extend(for_ccache);
     if let Some(status) = use_speed_settings(&mut execution, site) {
         return Ok(status);
     }
@@ -65,17 +70,23 @@ fn use_speed_settings(execution: &mut Execution, site: Site) -> Option<u8> {
     let (mut record, ending) = match &execution.method {
         Method::Driver => return None,
         Method::DriverBecause(settings, _) if !settings.builds_code => return None,
+        Method::DriverBecause(settings, reason) if settings.is_behind_script => {
+            let name = keep_record(&new_record(settings, Some(reason), site), false, site.variables);
+            let speed = serde_json::to_string(&settings.speed).ok()?;
+            execution
+                .command
+                .marks
+                .extend([(BEHIND_SCRIPT, speed.into()), (EARLIER_RECORD, name.unwrap_or_default().into())]);
+            return None;
+        }
         Method::DriverBecause(settings, reason) => (new_record(settings, Some(reason), site), None),
         Method::JobsOnMiss(settings) => match come_back_on_a_miss(execution, settings, site.variables) {
             Some(marks) => {
-                let record = new_record(settings, Some(CCACHE_HIT), site);
-                let name = cache::open(site.variables)
-                    .ok()
-                    .and_then(|cache| Records::in_cache(&cache).add(&record).ok());
+                let name = keep_record(&new_record(settings, Some(CCACHE_HIT), site), false, site.variables);
                 execution
                     .command
                     .marks
-                    .extend(marks.into_iter().chain(name.map(|name| (HIT_RECORD, name.into()))));
+                    .extend(marks.into_iter().chain([(EARLIER_RECORD, name.unwrap_or_default().into())]));
                 return None;
             }
             None => (new_record(settings, Some("ccache has a prefix command already"), site), None),
@@ -113,12 +124,13 @@ fn new_record(settings: &JobSettings, plain: Option<&str>, site: Site) -> Record
     }
 }
 
-/// A record that cannot be written is no reason to fail a compile.
-fn keep_record(record: &Record, must_tell: bool, variables: &Variables) {
+/// A record that cannot be written is no reason to fail a compile. Returns its name.
+fn keep_record(record: &Record, must_tell: bool, variables: &Variables) -> Option<String> {
     os::survive_the_file_size_limit();
-    if let Ok(records) = cache::open(variables).map(|cache| Records::in_cache(&cache)) {
-        let _ = (variables.text(HIT_RECORD).map(|name| records.remove(&name)), records.add(record));
-    }
+    let name = cache::open(variables).ok().map(|cache| Records::in_cache(&cache)).and_then(|records| {
+        let _ = variables.text(EARLIER_RECORD).map(|name| records.remove(&name));
+        records.add(record).ok()
+    });
     let notes = record
         .cannot_keep
         .iter()
@@ -126,12 +138,13 @@ fn keep_record(record: &Record, must_tell: bool, variables: &Variables) {
     tally::add(notes.chain([Line::Saved(record.saved)]), variables);
     let is_verbose = variables.is_on("SPLITCC_VERBOSE");
     match &record.plain {
-        Some(reason) if is_verbose || must_tell => {
+        Some(reason) if reason != CCACHE_HIT && (is_verbose || must_tell) => {
             say(format!("note: the driver runs this command, because {reason}"))
         }
         None if is_verbose => say(why::describe(record).trim_end()),
         _ => {}
     }
+    name
 }
 
 /// The variables that make ccache run the compiler through this splitcc when it has no object to serve.

@@ -2,7 +2,7 @@
 
 pub mod audit;
 pub mod cache;
-mod ccache;
+pub mod ccache;
 pub mod compile;
 pub mod database;
 pub mod explain;

@@ -13,7 +13,7 @@ use crate::machine::Site;
 use crate::options::PolicyOptions;
 use crate::os;
 use crate::policy::Policy;
-use crate::text::{count, list, shown};
+use crate::text::{count, file_name, list, shown};
 
 const MODULE: &str = include_str!("../../config/splitcc.cmake");
 /// A module is splitcc's own while the checksum after this matches the lines below it.
@@ -72,17 +72,21 @@ pub fn this_program() -> Result<PathBuf> {
 /// The compilers on PATH, and those that the policy names.
 pub fn compiler_names(policy: &Policy, site: Site) -> BTreeSet<String> {
     let mut names: BTreeSet<String> = policy.compiler_names().map(str::to_owned).collect();
-    for path in site.variables.path().iter().flat_map(|folder| site.machine.list(folder)) {
-        let name = crate::text::file_name(path.as_os_str());
-        // hipcc starts hipcc.pl or hipcc.bin itself.
-        let is_compiler = matches!(driver::identify(name), Identity::Known(_) | Identity::SystemCompiler)
-            && !name.starts_with("hipcc.")
-            && !name.starts_with("hipcc_");
-        if is_compiler && locate::is_runnable(&path, site) && !locate::is_splitcc(&path, site) {
-            names.insert(name.to_owned());
-        }
-    }
+    let files = site.variables.path().into_iter().flat_map(|folder| site.machine.list(&folder));
+    names.extend(
+        files.filter(|path| is_compiler(path, site)).map(|path| file_name(path.as_os_str()).to_owned()),
+    );
     names
+}
+
+pub fn is_compiler(path: &Path, site: Site) -> bool {
+    let name = file_name(path.as_os_str());
+    // hipcc starts hipcc.pl or hipcc.bin itself.
+    matches!(driver::identify(name), Identity::Known(_) | Identity::SystemCompiler)
+        && !name.starts_with("hipcc.")
+        && !name.starts_with("hipcc_")
+        && locate::is_runnable(path, site)
+        && !locate::is_splitcc(path, site)
 }
 
 /// Says whether the place was splitcc's to write.

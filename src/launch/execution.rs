@@ -154,7 +154,8 @@ fn unvouched_script(typed: &OsStr, program: &Path, policy: &Policy, site: Site) 
     };
     let is_vouched_for =
         [typed, script.as_os_str()].iter().any(|name| policy.compiler(text::file_name(name)).is_some());
-    (marks::is_script(&script, site) && !is_vouched_for).then_some(script)
+    (marks::is_script(&script, site) && !is_vouched_for && !whole_build::is_stand_in(&script, site))
+        .then_some(script)
 }
 
 fn before_cache(launchers: &[OsString]) -> &[OsString] {

@@ -39,22 +39,6 @@ pub struct Route {
     pub cache_program: Option<PathBuf>,
 }
 
-impl Route {
-    /// Bazel calls clang by its real path, and tells it to look for its tools beside that word.
-    pub fn resolved_like_bazel(self, site: Site) -> Self {
-        let clang = self.real_program.as_ref().filter(|_| self.real_name.to_string_lossy().contains("clang"));
-        match clang.and_then(|path| site.machine.real_path(&site.path(path))) {
-            Some(real) => Self {
-                word: real.clone().into(),
-                program: Some(real.clone()),
-                real_program: Some(real),
-                ..self
-            },
-            None => self,
-        }
-    }
-}
-
 /// `is_linked` says that splitcc was itself started under this name.
 pub fn compiler(word: &OsStr, is_linked: bool, site: Site) -> Route {
     let route = find_route(word, is_linked, site);
@@ -179,7 +163,7 @@ fn follow_links(path: &Path, site: Site) -> Found {
     match Cache::from_program(end.as_os_str()) {
         Some(cache) if Cache::from_program(path.as_os_str()).is_none() => Found::Cache(cache),
         _ if chain::is_splitcc(end.as_os_str()) || marks::was_visited(path, site) => Found::Splitcc,
-        _ if whole_build::is_on_path_entry(&end, site) => Found::Splitcc,
+        _ if whole_build::is_stand_in(&end, site) => Found::Splitcc,
         None if hard_linked_ccache(&end, site).is_some() => Found::Cache(Cache::Ccache),
         _ => Found::Program,
     }

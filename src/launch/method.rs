@@ -18,6 +18,9 @@ use crate::settings::{CacheLimits, Jobs};
 /// Holds [`Speed`] as JSON, for the splitcc that ccache starts on a miss.
 pub const ON_MISS: &str = "SPLITCC_ON_MISS";
 
+/// The same, for a splitcc that a wrapper script starts in its compiler's place.
+pub const BEHIND_SCRIPT: &str = "SPLITCC_BEHIND_SCRIPT";
+
 pub enum Method {
     /// No speed setting is on.
     Driver,
@@ -73,6 +76,8 @@ pub struct JobSettings {
     /// It compiles or links, and is no question for the compiler.
     pub builds_code: bool,
     pub is_link: bool,
+    /// The compiler is a script, so a splitcc that it starts may run the jobs.
+    pub is_behind_script: bool,
     pub is_hipcc: bool,
     pub is_sycl: bool,
     /// How many targets the command names.
@@ -98,7 +103,9 @@ pub fn is_drivers_own(flag: &OsStr) -> bool {
 }
 
 pub fn choose(plan: &Plan, policy: &Policy, between: &Between, site: Site) -> Method {
-    let handed_down = site.variables.text(ON_MISS).and_then(|text| serde_json::from_str(&text).ok());
+    let handed_down = [ON_MISS, BEHIND_SCRIPT]
+        .iter()
+        .find_map(|name| serde_json::from_str(&site.variables.text(name)?).ok());
     let speed = match handed_down {
         Some(speed) => speed,
         // Only the first splitcc on the way runs jobs.
@@ -119,12 +126,17 @@ pub fn choose(plan: &Plan, policy: &Policy, between: &Between, site: Site) -> Me
                 || view.last(Role::Output).is_some()
                 || plan.after.generates.is_some()),
         is_link: plan.after.job == Reach::Link,
+        is_behind_script: false,
         is_sycl: plan.after.offload == Some(Offload::Sycl),
         is_hipcc: plan.compiler.driver.runs_a_separate_clang(),
         targets: plan.after.targets.len(),
         unit_flags: None,
     };
     if let Some(reason) = obstacle(plan, between, site) {
+        let is_scripts =
+            between.launchers.is_empty() && between.cache.is_none() && (between.script)().is_some();
+        let settings =
+            JobSettings { is_behind_script: is_scripts && plan.after.generates_device_code(), ..settings };
         return Method::DriverBecause(settings, reason);
     }
     let settings = JobSettings {

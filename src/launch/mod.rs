@@ -27,7 +27,7 @@ use anyhow::{Result, anyhow};
 pub use chain::is_splitcc;
 pub use execution::{CannotStart, CommandLine, Execution};
 pub use marks::PLANNED;
-pub use method::{JobSettings, Method, ON_MISS, is_drivers_own};
+pub use method::{BEHIND_SCRIPT, JobSettings, Method, ON_MISS, is_drivers_own};
 pub use unit_flags::UnitFlags;
 
 use crate::machine::{Installed, Machine, Site, ThisMachine};
@@ -93,8 +93,6 @@ struct Reading {
     above: Option<Above>,
     /// The compiler's name is that of a link to splitcc.
     is_linked: bool,
-    /// Bazel has called one of `run`'s stand-ins.
-    is_bazels: bool,
     is_disabled: bool,
     is_already_planned: bool,
 }
@@ -125,6 +123,7 @@ impl<'a> Resolver<'a> {
         let route = findings.route_for(&reading, policy.as_deref(), site);
         let mut marks = Vec::from_iter(route.visit.clone());
         marks.extend(is_cache_miss.then(|| (ON_MISS, OsString::new())));
+        marks.extend(variables.get(BEHIND_SCRIPT).map(|_| (BEHIND_SCRIPT, OsString::new())));
         let rewrite = match &policy {
             Some(policy) => findings.rewrite(&reading, policy, &route, &marks, self.calling_cache, site)?,
             None => Rewrite::untouched(chain),
@@ -150,7 +149,6 @@ impl Reading {
         let above = whole_build::follow_link(&link, &mut chain, site);
         Ok(Self {
             is_linked: is_linked && above.is_none(),
-            is_bazels: is_linked && variables.is_bazel_action() && whole_build::is_on_path_entry(&link, site),
             is_disabled: variables.is_on("SPLITCC_DISABLE") || chain.variables.is_on("SPLITCC_DISABLE"),
             is_already_planned: variables.is_on(marks::PLANNED),
             chain,
@@ -183,9 +181,6 @@ impl Findings {
     fn route_for(&mut self, reading: &Reading, policy: Option<&Policy>, site: Site) -> Route {
         match policy.and_then(|policy| policy.compiler_path(&reading.chain.compiler)) {
             Some(configured) => self.route(configured.value.clone().into(), false, site),
-            None if reading.is_bazels => {
-                self.route(reading.chain.compiler.clone(), true, site).resolved_like_bazel(site)
-            }
             None => self.route(reading.chain.compiler.clone(), reading.is_linked, site),
         }
     }

@@ -32,6 +32,12 @@ pub const VARIABLES_FILE: &str = "variables";
 /// Beside it too: a link to the tally of the latest `run` that used the links.
 pub const LATEST_TALLY: &str = "tally";
 
+/// Beside it: a copy of each compiler's prefix, made of links, in which the compilers are stand-ins. The links on
+/// PATH lead there, so a build that resolves a compiler still reaches splitcc, and finds the toolkit around it.
+pub const TOOLKITS: &str = "toolkits";
+/// In each of those: a link to the real folder of compilers.
+pub const REAL_FOLDER: &str = "real-compilers";
+
 /// The folder that stands in for an LLVM prefix. Its `bin` holds the links.
 pub const BELOW_HIPCC: &str = "below-hipcc";
 /// In that folder: a link to the `HIP_CLANG_PATH` that the user had set.
@@ -44,21 +50,34 @@ pub fn options(variables: &Variables) -> Result<PolicyOptions> {
     Ok(Options::read(&lines.map(|line| crate::os::os_string(line.to_vec())).collect::<Vec<_>>())?.0.policy)
 }
 
-/// Whether a file is one that `run` puts on PATH in a compiler's place.
-pub fn is_on_path_entry(path: &Path, site: Site) -> bool {
-    let links = path.parent().filter(|folder| folder.ends_with(ON_PATH)).and_then(Path::parent);
-    links.is_some_and(|links| site.machine.entry(&site.path(links.join(VARIABLES_FILE))).is_some())
+/// The folder of links that a file is in, if the file is where `run` puts a compiler's stand-in.
+fn links_around(path: &Path) -> Option<&Path> {
+    let is_at = |(depth, name): (usize, &str)| {
+        path.ancestors().nth(depth).filter(|folder| folder.ends_with(name))?.parent()
+    };
+    [(1, ON_PATH), (2, BELOW_HIPCC), (3, TOOLKITS)].into_iter().find_map(is_at)
+}
+
+/// Whether a file that is no link is one that `run` has put in a compiler's place.
+pub fn is_stand_in(path: &Path, site: Site) -> bool {
+    links_around(path)
+        .is_some_and(|links| site.machine.entry(&site.path(links.join(VARIABLES_FILE))).is_some())
+}
+
+/// The real program for a file in one of the [`TOOLKITS`].
+fn behind_toolkit(path: &Path, site: Site) -> Option<PathBuf> {
+    let toolkit = path
+        .parent()?
+        .parent()
+        .filter(|toolkit| toolkit.parent().is_some_and(|all| all.ends_with(TOOLKITS)))?;
+    Some(site.machine.link_target(&site.path(toolkit.join(REAL_FOLDER)))?.join(path.file_name()?))
 }
 
 /// A build may record the path of one of `run`'s links and call it later, or clear its variables as Bazel
 /// does. The link then stands for the `run` that made it.
 pub fn restore_variables(words: &[OsString], variables: &mut Variables, site: Site) {
-    let is_links_folder = |folder: &&Path| folder.ends_with(ON_PATH) || folder.ends_with(BELOW_HIPCC);
     // A launcher or two may stand in front of it.
-    let links = words
-        .iter()
-        .take(4)
-        .find_map(|word| Path::new(word).ancestors().skip(1).take(2).find(is_links_folder)?.parent());
+    let links = words.iter().take(4).find_map(|word| links_around(word.as_ref()));
     let Some(links) = links.filter(|_| variables.get(RUN_FOLDER).is_none()).map(|links| site.path(links))
     else {
         return;
@@ -83,8 +102,12 @@ pub struct Above {
     pub question: Option<&'static str>,
 }
 
-/// If `link` is one of the links below hipcc, puts the real clang in its place.
+/// If `link` is in a toolkit, or is one of the stand-ins below hipcc, puts the real compiler in its place.
 pub fn follow_link(link: &Path, chain: &mut Chain, site: Site) -> Option<Above> {
+    if let Some(real) = behind_toolkit(link, site) {
+        (chain.compiler, chain.has_splitcc) = (real.into(), true);
+        return Some(Above::default());
+    }
     let bin = link.parent()?;
     let prefix = bin.parent().filter(|prefix| prefix.ends_with(BELOW_HIPCC))?;
     let caller = site.machine.callers().take(3).find_map(hipcc_command);

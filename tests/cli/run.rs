@@ -38,11 +38,24 @@ fn its_options_and_its_folders_policy_hold_in_any_folder() {
 }
 
 #[test]
+fn it_gives_each_warning_once_with_a_count() {
+    let sandbox = Sandbox::new();
+    sandbox
+        .script("bin/clang++", "")
+        .script("build", "for name in a b c; do clang++ -O2 -g -c $name.cpp; done; clang++ -c k.hip");
+    let outcome = sandbox.run("splitcc run -- ./build").ok();
+    assert_eq!(outcome.warnings(), ["guessed-debug", "no-arch"]);
+    assert_matches(&outcome.stderr, r"\(in 3 commands\) \[guessed-debug\]\n[^(]*.*saw 4 compiles\n$");
+    sandbox.write("splitcc.toml", "warnings.guessed-debug = 'error'");
+    assert_eq!(sandbox.run("splitcc run -- ./build").ok().stderr.matches("error: -O2").count(), 3);
+}
+
+#[test]
 fn status_and_signals_are_the_commands() {
     let sandbox = Sandbox::new();
     assert_matches(
         &sandbox.run("splitcc run -- sh -c 'exit 7'").exits(7).stderr,
-        "^splitcc: saw no compile; [^\n]*\n$",
+        "^splitcc: saw no compile\n$",
     );
     assert_eq!(sandbox.run("splitcc run sh -c 'kill -TERM $$'").outcome().status.signal(), Some(15));
     sandbox

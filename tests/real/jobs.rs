@@ -212,5 +212,10 @@ fn behind_ccache(sandbox: &Sandbox, cache: &str, driver: &str) {
         sandbox.run(&format!("{FAST} splitcc {cache} {compiler} {args} -o k.o")).quiet();
         assert_right(sandbox, "k.o");
         assert_eq!(counts(sandbox), wanted);
+        assert_eq!(
+            sandbox.run("splitcc why --json").ok().json()[0]["plain"] == "ccache had its object",
+            !is_edited
+        );
     }
+    assert_eq!(sandbox.run("splitcc why --json").ok().json().as_array().unwrap().len(), 3);
 }

@@ -26,6 +26,7 @@ mod split;
 mod surroundings;
 mod sycl;
 mod verify;
+mod whole_build;
 
 use libtest_mimic::{Arguments, Trial};
 use support::{Sandbox, tools};
@@ -68,6 +69,7 @@ fn main() {
         ("split", split::register),
         ("caches", caches::register),
         ("surroundings", surroundings::register),
+        ("whole_build", whole_build::register),
         ("inspect", inspect::register),
         ("harmless", harmless::register),
         ("incremental", incremental::register),

@@ -52,18 +52,6 @@ pub fn register(suite: &mut Suite) {
         sandbox.write("k.hip", DEVICE_CODE).run(&compile).quiet();
         assert_eq!(targets_in(sandbox, "k.o"), "gfx1031");
     });
-    suite.add("only Bazel has a compiler's links resolved", &["clang22"], |sandbox| {
-        let compile =
-            format!("{} -g --offload-arch=gfx90a -c k.hip", tools::bare("clang22").replace("/usr/bin/", ""));
-        sandbox.write("WORKSPACE", "").write("k.hip", WITNESS);
-        let said = |line: &str| sandbox.run(&format!("SPLITCC_VERBOSE=1 splitcc run -- {line}")).ok().stderr;
-        assert_matches(&said(&compile), "/usr/bin/clang\\+\\+-22 ");
-        assert_matches(
-            &said(&format!("env PWD=/proc/self/cwd {compile} -no-canonical-prefixes")),
-            "llvm-22/bin/clang ",
-        );
-        assert_host(sandbox, "k.o", "at O0");
-    });
     suite.add("an override looks inside a unity build", &["cmake3", "ninja", "hipcc5"], unity_build);
     suite.add("a new wavefront size is pointed out", &[], wavefront_size);
     suite.add("a strict target is a target of its own", &[], |sandbox| {

@@ -10,14 +10,14 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use super::say;
+use super::{ccache, say};
 use crate::cache::{self, paused::PausedList};
 use crate::launch::{self, CannotStart, locate, whole_build};
 use crate::machine::Site;
 use crate::options::PolicyOptions;
 use crate::os::{self, Signal};
 use crate::policy::RUN_FOLDER;
-use crate::text::{count, file_name};
+use crate::text::count;
 use crate::variables::Variables;
 pub use links::LINKED;
 use links::Links;
@@ -29,8 +29,13 @@ pub fn run(options: PolicyOptions, words: &[OsString]) -> Result<u8> {
         words.split_first().context("no command is named; write it as `splitcc run -- make`")?;
     let tally =
         tempfile::Builder::new().prefix("splitcc-run-").tempfile().context("cannot make a temporary file")?;
+    let for_ccache = tempfile::Builder::new()
+        .prefix(ccache::RUNS_FILE)
+        .tempfile()
+        .context("cannot make a temporary file")?;
     let (mut command, found) = super::here(|site| -> Result<_> {
-        let variables = build_variables(options, program, &site.path(tally.path()), site)?;
+        let variables =
+            build_variables(options, &site.path(tally.path()), &site.path(for_ccache.path()), site)?;
         let found = locate::program(program, Site { variables: &variables, ..site });
         let found = found.ok_or_else(|| CannotStart::NotOnPath(program.clone()))?;
         let mut command = Command::new(&found);
@@ -46,7 +51,7 @@ pub fn run(options: PolicyOptions, words: &[OsString]) -> Result<u8> {
 
     let totals = tally::read(&std::fs::read_to_string(tally.path())?);
     super::here(|site| report(&totals, args, site));
-    drop(tally);
+    drop((tally, for_ccache));
     Ok(Signal::that_ended(status).map_or(status.code().unwrap_or(1) as u8, Signal::end_this_process))
 }
 
@@ -79,7 +84,7 @@ fn report(totals: &Totals, args: &[OsString], site: Site) {
     say(line);
 }
 
-fn build_variables(given: PolicyOptions, program: &OsStr, tally: &Path, site: Site) -> Result<Variables> {
+fn build_variables(given: PolicyOptions, tally: &Path, for_ccache: &Path, site: Site) -> Result<Variables> {
     let mut variables = site.variables.clone();
     let mut options = whole_build::options(&variables)?;
     options.merge(given);
@@ -106,26 +111,17 @@ fn build_variables(given: PolicyOptions, program: &OsStr, tally: &Path, site: Si
 
     let names = [whole_build::OPTIONS].into_iter().chain(policy.file.is_some().then_some(RUN_FOLDER));
     let kept: Vec<(&str, &OsStr)> = names.filter_map(|name| Some((name, variables.get(name)?))).collect();
-    let links = Links::make(&policy, &kept, is_bazel(program, site), site)?;
+    let links = Links::make(&policy, &kept, site)?;
     links.lead_to_tally(tally);
     variables.set("PATH", std::env::join_paths([links.on_path()].into_iter().chain(site.variables.path()))?);
     variables.set(whole_build::CLANG_FOLDER, links.below_hipcc());
+    ccache::keep_runs_objects_apart(for_ccache, &policy, &mut variables)?;
     cmake::set_launchers(&mut variables, &links.program(), &words);
     help_tools_past_links(&mut variables, site);
     Ok(variables)
 }
 
-/// Bazel records the real path of its compiler, and the real path of a link is splitcc's own.
-fn is_bazel(program: &OsStr, site: Site) -> bool {
-    let is_workspace = |folder: &Path| {
-        ["MODULE.bazel", "WORKSPACE", "WORKSPACE.bazel"]
-            .iter()
-            .any(|name| site.machine.file(&folder.join(name)).is_ok_and(|file| file.is_regular))
-    };
-    file_name(program).starts_with("bazel") || site.folder.ancestors().any(is_workspace)
-}
-
-/// Some tools find an installation from the real path of its compiler, which a link hides.
+/// Some tools find an installation from the real path of its compiler, which a link from `setup` hides.
 fn help_tools_past_links(variables: &mut Variables, site: Site) {
     let mut suggest = |name: &str, value: &OsStr| {
         if variables.get(name).is_none() {
