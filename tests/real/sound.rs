@@ -102,6 +102,20 @@ fn hidden_warning(sandbox: &Sandbox) {
         }
     }
     sandbox.run(&compile("-Ih -Werror")).exits(1);
+
+    // With the flag too, it does not matter what the pragma covers.
+    sandbox.write("h/quiet.h", pragma).run("splitcc cache --clear").ok();
+    for (flag, wanted) in [
+        ("", "not been built"),
+        ("", "a pragma hides"),
+        ("-Wno-pass-failed", "."),
+        ("-Wno-pass-failed", "."),
+        ("-Wno-pass-failed", "^reused"),
+    ] {
+        sandbox.write("k.hip", sandbox.read("k.hip") + "// More.\n");
+        assert_same(sandbox, &compile(&format!("-Ih {flag}")), &["k.o"]);
+        assert_device(sandbox, wanted);
+    }
 }
 
 /// The header is saved as the first front end reaches a warning, so the whole job reads other text.

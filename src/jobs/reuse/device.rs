@@ -8,6 +8,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
+use serde::{Deserialize, Serialize};
 
 use super::messages::{MessageInputs, Messages};
 use super::positions::StoredCode;
@@ -20,11 +21,13 @@ use crate::jobs::children::Output;
 use crate::jobs::compile::Compile;
 use crate::jobs::flags::{self, Effect};
 use crate::jobs::observe::protocol::event;
-use crate::jobs::observe::{Run, first_change};
+use crate::jobs::observe::{Event, Run, first_change};
 use crate::jobs::session::StepContext;
 
 const NOT_WORTH_IT: &str =
     "with these flags a check costs a second front end, which is more than a hit would save";
+const HAS_PRAGMA: &str =
+    "a pragma hides a warning of the back end's; a flag such as -Wno-pass-failed would allow reuse";
 
 /// `is_counted` says that the target's hit or miss is this step's.
 pub fn compile(compile: &Compile, is_counted: bool, cx: &StepContext) -> Result<Output> {
@@ -67,6 +70,16 @@ struct Device<'a> {
     positions: Positions,
 }
 
+/// What the store notes when a job has had to run whole.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+enum Lesson {
+    FrontEndIsCheap,
+    FrontEndIsDear,
+    /// Its back end has a warning, and a pragma in the user's files may hide that. Any edit could change what the
+    /// pragma covers, so no check can succeed.
+    PragmaHidesWarning,
+}
+
 /// A second front end then adds at most a quarter to a compile's time, or too little to notice.
 fn is_cheap(front_end: f64, whole: &Run) -> bool {
     front_end < 0.4 * (whole.output.seconds + whole.skipped_seconds) || front_end < 0.25
@@ -87,13 +100,41 @@ impl Device<'_> {
         Ok(MessageInputs { job: Some(&self.compile.job), front_end: &front.output.stderr, events })
     }
 
-    /// A note says whether the front end was cheap when a file of this name last had to run whole. The folder
-    /// is left out, so that a second checkout knows what the first has learnt.
-    fn note_key(&self) -> String {
-        Key::new("splitcc cheap front end 1")
+    /// The folder is left out, so that a second checkout knows what the first has learnt.
+    fn lesson_key(&self) -> String {
+        Key::new("splitcc lesson 1")
             .words(self.compile.source().file_name())
             .word(&self.compile.pass.target)
             .finish()
+    }
+
+    fn learn(&self, lesson: Lesson) {
+        let _ = self.cx.session.keep(Shelf::Notes, &self.lesson_key(), &lesson, b"");
+    }
+
+    /// Runs the whole job first where a check may not pay. An error says why it does not.
+    fn weigh_check(&mut self) -> Result<()> {
+        let lesson =
+            self.cx.session.store()?.get::<Lesson>(Shelf::Notes, &self.lesson_key()).map(|note| note.0);
+        let job = &self.compile.job;
+        if lesson == Some(Lesson::PragmaHidesWarning) {
+            let inputs = MessageInputs {
+                job: Some(job),
+                front_end: &[],
+                events: self.run_whole()?.events.as_deref().unwrap_or_default(),
+            };
+            ensure!(!inputs.has_users_pragma() || !inputs.hiding_flags().is_empty(), HAS_PRAGMA);
+            self.learn(Lesson::FrontEndIsCheap);
+        } else if !self.is_cut && lesson != Some(Lesson::FrontEndIsCheap) {
+            // A front end takes at least until it has opened its last header.
+            let whole = self.run_whole()?;
+            let own = whole.events.iter().flatten().rev().take_while(|event| event.kind != event::STARTED);
+            let headers =
+                own.filter(|event| event.kind == event::READ).map(Event::seconds).fold(0.0, f64::max);
+            ensure!(lesson.is_none() && is_cheap(whole.skipped_seconds + headers, whole), NOT_WORTH_IT);
+        }
+        ensure!(self.whole.as_ref().is_none_or(|whole| whole.output.succeeded()), "the job failed");
+        Ok(())
     }
 
     fn run_whole(&mut self) -> Result<&Run> {
@@ -117,19 +158,7 @@ impl Reusable for Device<'_> {
     fn complete(&mut self, Inputs { fingerprint, .. }: &mut Inputs) -> Result<()> {
         let job = &self.compile.job;
         self.is_cut = cut::is_exact(job, self.cx);
-        let was_cheap =
-            self.cx.session.store()?.get::<bool>(Shelf::Notes, &self.note_key()).map(|note| note.0);
-        if !self.is_cut && was_cheap != Some(true) {
-            // A front end takes at least until it has opened its last header.
-            let whole = self.run_whole()?;
-            let own = whole.events.iter().flatten().rev().take_while(|event| event.kind != event::STARTED);
-            let headers = own
-                .filter(|event| event.kind == event::READ)
-                .map(|event| event.seconds())
-                .fold(0.0, f64::max);
-            let is_cheap = was_cheap.is_none() && is_cheap(whole.skipped_seconds + headers, whole);
-            ensure!(whole.output.succeeded() && is_cheap, NOT_WORTH_IT);
-        }
+        self.weigh_check()?;
         self.front = Some(self.compile.run(self.cx, &cut::front_end(job, &self.bitcode()))?);
         let bitcode = self.front().and(Ok(crate::os::map(&self.bitcode())))??;
         let digest = bitcode::digest(&bitcode).context("splitcc cannot read this compiler's bitcode")?;
@@ -160,7 +189,7 @@ impl Reusable for Device<'_> {
             Some(front) if self.whole.is_none() && !front.output.succeeded() => {
                 return Ok(front.output.clone());
             }
-            Some(front) if self.is_cut => {
+            Some(front) if self.is_cut && self.whole.is_none() => {
                 let hiding = self.message_inputs().map(|inputs| inputs.hiding_flags()).unwrap_or_default();
                 // A back end that reads bitcode words its messages differently, so only the whole job has the real ones.
                 if let Some(seconds) =
@@ -177,19 +206,23 @@ impl Reusable for Device<'_> {
     fn describe(&mut self, made: &Output) -> Result<(StoredCode, f64)> {
         let (positions, front) = (std::mem::take(&mut self.positions), self.front()?);
         let Some(whole) = &self.whole else {
-            let inputs = self.message_inputs().ok().filter(|inputs| !inputs.hiding_flags().is_empty());
-            let messages = inputs.map(|inputs| Messages::new(&made.stderr, &inputs));
+            let hiding = self.message_inputs().map(|inputs| inputs.hiding_flags()).unwrap_or_default();
+            let messages = (!hiding.is_empty()).then(|| Messages::hidden_by(&hiding));
             return Ok((StoredCode { positions, messages }, made.seconds - front.output.seconds));
         };
         ensure!(whole.output.stdout == front.output.stdout, "the back end prints to standard output");
         let front_seconds = front.output.seconds + front.skipped_seconds;
-        if !self.is_cut {
-            let _ =
-                self.cx.session.keep(Shelf::Notes, &self.note_key(), &is_cheap(front_seconds, whole), b"");
+        let inputs = self.message_inputs()?;
+        match (self.is_cut, is_cheap(front_seconds, whole)) {
+            (true, _) if inputs.has_users_pragma() && inputs.hiding_flags().is_empty() => {
+                self.learn(Lesson::PragmaHidesWarning)
+            }
+            (true, _) => {}
+            (false, true) => self.learn(Lesson::FrontEndIsCheap),
+            (false, false) => self.learn(Lesson::FrontEndIsDear),
         }
 
         // The sources were read twice. The code belongs to the fingerprint only if both runs got the same answers.
-        let inputs = self.message_inputs()?;
         let events =
             inputs.events.iter().chain(whole.events.as_ref().context("the job did not say what it read")?);
         let questions = events.filter(|event| {

@@ -60,8 +60,14 @@ impl Messages {
         Self { inputs: inputs.digest(text.as_deref()), text }
     }
 
+    /// For a back end that was silent under the `hiding` flags.
+    pub fn hidden_by(hiding: &[&OsStr]) -> Self {
+        Self { text: None, inputs: Key::new("splitcc hiding flags 1").words(hiding).finish() }
+    }
+
     pub fn hold_for(&self, inputs: &MessageInputs) -> bool {
-        self.inputs == inputs.digest(self.text.as_deref())
+        self.inputs == Self::hidden_by(&inputs.hiding_flags()).inputs
+            || self.inputs == inputs.digest(self.text.as_deref())
     }
 }
 
@@ -69,11 +75,13 @@ fn names_a_group(text: &[u8]) -> bool {
     BACK_END_GROUPS.iter().any(|group| memmem::find(text, group.as_bytes()).is_some())
 }
 
-/// A pragma names its group in quotes, as in `#pragma clang diagnostic ignored "-Wpass-failed"`.
-fn may_have_back_end_pragma(path: &Path) -> bool {
-    let text = fs::read(path).unwrap_or_default();
-    let mut starts = memmem::find_iter(&text, b"-W").chain(memmem::find_iter(&text, b"-R"));
-    starts.any(|start| names_a_group(&text[start..text.len().min(start + 24)]))
+/// For each pragma that a file may have about the back end: whether it only hides messages. A pragma names its
+/// group in quotes, as in `#pragma clang diagnostic ignored "-Wpass-failed"`.
+fn pragmas(file: &Event) -> Vec<bool> {
+    let text = fs::read(file.path()).unwrap_or_default();
+    let starts = memmem::find_iter(&text, b"-W").chain(memmem::find_iter(&text, b"-R"));
+    let starts = starts.filter(|&start| names_a_group(&text[start..text.len().min(start + 24)]));
+    starts.map(|start| text[..start].ends_with(b"ignored \"")).collect()
 }
 
 /// Whether a flag turns on or off any of the back end's warnings.
@@ -97,8 +105,13 @@ impl<'a> MessageInputs<'a> {
         let hides = |flag: &&OsStr| *flag == "-w" || flag.as_encoded_bytes().starts_with(b"-Wno-");
         let is_sure = !flags.is_empty()
             && flags.iter().all(hides)
-            && !self.files().any(|file| may_have_back_end_pragma(file.path()));
+            && !self.files().any(|file| pragmas(file).contains(&false));
         if is_sure { flags } else { Vec::new() }
+    }
+
+    pub fn has_users_pragma(&self) -> bool {
+        let is_system = self.is_system_header();
+        self.files().any(|file| !is_system(file.path()) && !pragmas(file).is_empty())
     }
 
     /// Whether a header is one whose warnings the compiler hides. This goes by the innermost search
@@ -118,10 +131,9 @@ impl<'a> MessageInputs<'a> {
 
     fn digest(&self, text: Option<&[u8]>) -> String {
         let (mut key, is_system) = (Key::new("splitcc messages 3"), self.is_system_header());
-        let with_pragma: Vec<&Event> =
-            self.files().filter(|file| may_have_back_end_pragma(file.path())).collect();
+        let with_pragma: Vec<&Event> = self.files().filter(|file| !pragmas(file).is_empty()).collect();
         // Where a user's pragma reaches depends on all the text around it, and on the macros.
-        let has_pragma = with_pragma.iter().any(|file| !is_system(file.path()));
+        let has_pragma = self.has_users_pragma();
         let users = self.files().filter(|file| has_pragma && !is_system(file.path()));
         let files: BTreeSet<_> = users.chain(with_pragma).map(|file| (file.path(), file.answer[5])).collect();
         files.into_iter().for_each(|(path, digest)| _ = key.word(path).bytes(&digest.to_le_bytes()));
