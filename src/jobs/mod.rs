@@ -92,6 +92,7 @@ pub fn survey(command: &CommandLine, settings: &JobSettings, variables: &Variabl
     let (session, _scratch) = open_session(command, settings, variables)?;
     let listing = listing::ask(command, &session)?;
     let count = listing.jobs.len();
+    read::unit_id::choose(&listing, &session)?;
     let steps = read::steps(listing, &session)?;
     let works: Vec<&Work> = steps.iter().map(|step| &step.work).collect();
     let reuse = work::describe_reuse(&works, &session);

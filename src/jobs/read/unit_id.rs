@@ -8,7 +8,7 @@ use std::ffi::{OsStr, OsString};
 use std::ops::ControlFlow;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 
 use crate::argument::job::{Job, after};
 use crate::cache::Key;
@@ -21,29 +21,51 @@ use crate::os;
 
 const FLAG: &str = "-cuid=";
 
+/// Whose ids a command's jobs get.
+pub enum Ids<'a> {
+    Listed,
+    Own(&'a UnitFlags),
+    /// That of a real run, in place of this listed one.
+    Drivers(OsString),
+}
+
 /// An error means that only the driver can give the jobs the ids that it would.
-pub fn replace(listing: &mut Listing, command: &CommandLine, session: &Session) -> Result<()> {
+pub fn choose<'a>(listing: &Listing, session: &'a Session) -> Result<Ids<'a>> {
     let has = |words: &[OsString], start: &str| words.iter().any(|word| after(word, start).is_some());
-    let (is_typed, hidden) = (has(&session.typed, FLAG), &listing.hidden_flags);
-    match session.settings.unit_flags.as_ref().filter(|_| !has(hidden, "-fuse-cuid=")) {
-        _ if is_typed || has(hidden, FLAG) => {}
+    let (hidden, mut listed) =
+        (&listing.hidden_flags, listing.jobs.iter().filter_map(|job| job.joined(FLAG)));
+    let first = listed.next().filter(|_| !has(&session.typed, FLAG) && !has(hidden, FLAG));
+    Ok(match (first, session.settings.unit_flags.as_ref().filter(|_| !has(hidden, "-fuse-cuid="))) {
+        (None, _) => Ids::Listed,
         // Where a command compiles and links with rdc, the driver's script names the listed ids.
-        Some(_) if !listing.script.is_empty() => {}
-        Some(unit_flags) => use_own(listing, &session.settings, unit_flags),
-        None => use_drivers(listing, command, session)?,
+        (_, Some(_)) if !listing.script.is_empty() => Ids::Listed,
+        (_, Some(unit_flags)) => Ids::Own(unit_flags),
+        (Some(first), None) if listing.script.is_empty() && listed.all(|other| other == first) => {
+            Ids::Drivers(first.into())
+        }
+        _ => bail!(
+            "it has several sources or an rdc link, and only the driver can give those its own unit ids"
+        ),
+    })
+}
+
+pub fn replace(listing: &mut Listing, command: &CommandLine, session: &Session) -> Result<()> {
+    match choose(listing, session)? {
+        Ids::Listed => {}
+        Ids::Own(unit_flags) => use_own(listing, &session.settings, unit_flags),
+        Ids::Drivers(listed) => use_drivers(listing, &listed, command, session)?,
     }
     Ok(())
 }
 
 /// The driver hashes `-###` with the rest of the command, so the listed id is not that of a real run. This
 /// starts a real run, and ends it as soon as the driver has logged its first job.
-fn use_drivers(listing: &mut Listing, command: &CommandLine, session: &Session) -> Result<()> {
-    let mut ids = listing.jobs.iter().filter_map(|job| job.joined(FLAG));
-    let Some(listed) = ids.next() else { return Ok(()) };
-    ensure!(
-        ids.all(|other| other == listed) && listing.script.is_empty(),
-        "it has several sources or an rdc link, and only the driver can give those its own unit ids"
-    );
+fn use_drivers(
+    listing: &mut Listing,
+    listed: &OsStr,
+    command: &CommandLine,
+    session: &Session,
+) -> Result<()> {
     let key = Key::new("splitcc driver's id 1").word(listed).finish();
     let mut id: Option<String> =
         session.store().ok().and_then(|store| store.get(Shelf::Notes, &key)).map(|note| note.0);
