@@ -140,6 +140,8 @@ pub fn command_text(input: &[u8]) {
     }
 }
 
+pub use crate::jobs::fuzz::{device_object, job_text};
+
 #[cfg(test)]
 pub(crate) mod tests {
     use proptest::prelude::*;
@@ -229,6 +231,8 @@ pub(crate) mod tests {
                 "wheel" => wheel,
                 "bitcode" => bitcode,
                 "command_text" => command_text,
+                "device_object" => device_object,
+                "job_text" => job_text,
                 other => panic!("no fuzz target is named {other}"),
             };
             for file in folder.path().read_dir().unwrap() {
@@ -243,6 +247,22 @@ pub(crate) mod tests {
         #[test]
         fn any_source_can_be_linted(source in soup(SOURCE)) {
             conditionals(source.as_bytes());
+            job_text(source.as_bytes());
+        }
+
+        #[test]
+        fn a_damaged_object_or_module_is_refused_or_rewritten(harms in prop::collection::vec(any::<(u16, u8)>(), 1..4)) {
+            type Target = fn(&[u8]);
+            let samples: [(&[u8], Target); 3] = [
+                (include_bytes!("../tests/fuzz/found/device_object/object"), device_object),
+                (include_bytes!("../tests/fuzz/found/device_object/linked"), device_object),
+                (include_bytes!("../tests/fuzz/found/bitcode/module"), bitcode),
+            ];
+            for (sample, target) in samples {
+                let mut bytes = sample.to_vec();
+                harms.iter().for_each(|&(place, value)| bytes[usize::from(place) % sample.len()] = value);
+                target(&bytes);
+            }
         }
 
         #[test]

@@ -14,6 +14,8 @@ mod elf;
 mod failure;
 mod fingerprint;
 mod flags;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 pub mod linker_wrapper;
 pub mod listing;
 mod mutex;

@@ -55,5 +55,6 @@ fn each_module_imports_only_from_those_below_it() {
 
 #[test]
 fn so_does_each_part_of_jobs() {
-    assert_one_way("src/jobs", &layers("src/jobs", 1), "crate::jobs|super");
+    // All but mod.rs and fuzz.rs.
+    assert_one_way("src/jobs", &layers("src/jobs", 2), "crate::jobs|super");
 }
