@@ -5,25 +5,24 @@ use std::time::Instant;
 use crate::support::{Run, Sandbox, tools};
 use crate::{Limits, median};
 
-const ROUNDS: usize = 3;
-const SPLIT: &str = "plain/splitcc";
-const FAST: &str = "plain/splitcc --fast";
-/// Without `precompile`, the object is the driver's, byte for byte.
-const EXACT: &str = "plain/splitcc --jobs auto --incremental";
-const ONE_TARGET: &str = "--offload-arch=gfx1100";
+pub const SPLIT: &str = "plain/splitcc";
+pub const FAST: &str = "plain/splitcc --fast";
+const UNPAUSED: &str = "plain/splitcc --jobs auto --incremental";
+pub const ONE_TARGET: &str = "--offload-arch=gfx1100";
 const TWO_TARGETS: &str = "--offload-arch=gfx1100,gfx942";
 
 /// A source, and the text in one of its kernels before which a factor can go.
 #[derive(Clone, Copy)]
-struct Source(&'static str, &'static str);
+pub struct Source(&'static str, &'static str);
 
-const LIBRARY: Source = Source("library.hip", "factor / (1 +");
+pub const LIBRARY: Source = Source("library.hip", "factor / (1 +");
+pub const LAMBDAS: Source = Source("lambdas.hip", "row[i] / (2 +");
 const HEAVY: Source = Source("heavy.hip", "vectors[row");
 const SYCL: Source = Source("sycl_heavy.cpp", "row[i] / (2 +");
 
 impl Source {
     /// Copies it to `k.cpp`, with a header of the project's below its own includes.
-    fn write(self, sandbox: &Sandbox) {
+    pub fn write(self, sandbox: &Sandbox) {
         let text = sandbox.copy(&format!("tests/kernels/{}", self.0), "k.cpp").read("k.cpp");
         let end = text.rfind("#include").and_then(|at| Some(at + text[at..].find('\n')?)).unwrap();
         sandbox.write("k.cpp", format!("{}\n#include \"own.h\"{}", &text[..end], &text[end..]));
@@ -35,7 +34,7 @@ impl Source {
     }
 }
 
-fn replace(sandbox: &Sandbox, file: &str, old: &str, new: &str) {
+pub fn replace(sandbox: &Sandbox, file: &str, old: &str, new: &str) {
     let text = sandbox.read(file);
     assert!(text.contains(old), "{file} has no {old}");
     sandbox.write(file, text.replacen(old, new, 1));
@@ -46,16 +45,16 @@ fn edit_host(sandbox: &Sandbox) {
 }
 
 /// A host edit that also moves every kernel down a line.
-fn edit_host_above_kernels(sandbox: &Sandbox) {
+pub fn edit_host_above_kernels(sandbox: &Sandbox) {
     edit_host(sandbox);
     replace(sandbox, "k.cpp", "\"own.h\"\n", "\"own.h\"\nint declared(int);\n");
 }
 
-fn compile(start: &str, flags: &str) -> String {
+pub fn compile(start: &str, flags: &str) -> String {
     format!("{start} {} -g {flags} -cuid=fixed -x hip -c k.cpp -o k.o", tools::hip("clang22").0)
 }
 
-fn seconds(sandbox: &Sandbox, line: &str) -> f64 {
+pub fn seconds(sandbox: &Sandbox, line: &str) -> f64 {
     let start = Instant::now();
     sandbox.run(line).ok();
     start.elapsed().as_secs_f64()
@@ -68,16 +67,17 @@ fn cpu_seconds(sandbox: &Sandbox, line: &str) -> f64 {
 }
 
 /// The median of each figure over the rounds. Each round starts with an empty cache.
-fn medians<const N: usize>(sandbox: &Sandbox, round: impl Fn() -> [f64; N]) -> [f64; N] {
+pub fn medians<const N: usize>(sandbox: &Sandbox, round: impl Fn() -> [f64; N]) -> [f64; N] {
+    let count = std::env::var("SPLITCC_BENCH_ROUNDS").map_or(3, |count| count.parse().unwrap());
     let measure = |_| {
         sandbox.run("plain/splitcc cache --clear").ok();
         round()
     };
-    let rounds: Vec<[f64; N]> = (0..ROUNDS).map(measure).collect();
+    let rounds: Vec<[f64; N]> = (0..count).map(measure).collect();
     std::array::from_fn(|index| median(rounds.iter().map(|figures| figures[index]).collect()))
 }
 
-fn has(needs: &[&str]) -> bool {
+pub fn has(needs: &[&str]) -> bool {
     let missing: Vec<&&str> = needs.iter().filter(|tool| !tools::is_installed(tool)).collect();
     if !missing.is_empty() {
         println!("  skipped: needs {missing:?}");
@@ -91,21 +91,24 @@ pub fn hip(sandbox: &Sandbox, limits: &mut Limits) {
         return;
     }
     for (name, source, targets, [cold_limit, edit_limit]) in [
-        ("A header-heavy HIP file", LIBRARY, ONE_TARGET, [0.85, 0.10]),
+        ("A header-heavy HIP file", LIBRARY, ONE_TARGET, [0.70, 0.10]),
         ("A kernel-heavy HIP file", HEAVY, TWO_TARGETS, [0.70, 0.07]),
     ] {
         let time = |start: &str| seconds(sandbox, &compile(start, targets));
-        let [split, cold, megabytes, host, kernel, header] = medians(sandbox, || {
+        let [split, cold, megabytes, host, kernel, header, header_again] = medians(sandbox, || {
             source.write(sandbox);
             let (split, cold) = (time(SPLIT), time(FAST));
-            let used = sandbox.run("du -sb .cache/splitcc").ok().stdout;
-            let megabytes = used.split('\t').next().unwrap().parse::<f64>().unwrap() / 1e6;
+            let megabytes =
+                sandbox.run("plain/splitcc cache --json").ok().json()["memory"].as_f64().unwrap() / 1e6;
             edit_host_above_kernels(sandbox);
             let host = time(FAST);
             source.edit_kernel(sandbox);
             let kernel = time(FAST);
-            replace(sandbox, "own.h", "return ", "return 1 + ");
-            [split, cold, megabytes, host, kernel, time(FAST)]
+            let [header, header_again] = [(); 2].map(|()| {
+                replace(sandbox, "own.h", "return ", "return 1 + ");
+                time(FAST)
+            });
+            [split, cold, megabytes, host, kernel, header, header_again]
         });
         // Neither of these gains from an earlier build, since ccache misses after any edit.
         let optimised = seconds(sandbox, &compile("", &format!("-O2 {targets}")));
@@ -114,12 +117,15 @@ pub fn hip(sandbox: &Sandbox, limits: &mut Limits) {
             "  {}: the driver's split {split:.1} s, -O2 -g {optimised:.1} s, ccache {ccache:.1} s",
             source.0
         );
-        println!("    --fast: cold {cold:.1} s, using {megabytes:.0} MB of disk");
+        println!("    --fast: cold {cold:.1} s, leaving {megabytes:.0} MB paused");
         println!(
-            "    after a host edit {host:.2} s, a kernel edit {kernel:.2} s, a header edit {header:.2} s"
+            "    after a host edit {host:.2} s, a kernel edit {kernel:.2} s, a header edit {header:.2} s, another {header_again:.2} s"
         );
         limits.at_most(&format!("{}, cold", source.0), cold / split, cold_limit);
         limits.at_most(&format!("{}, after a host edit", source.0), host / split, edit_limit);
+        if source.0 == LIBRARY.0 {
+            limits.at_most("library.hip, after a second header edit", header_again / split, 0.15);
+        }
         limits.chart.add(name, [optimised, ccache, host]);
     }
     full_store(sandbox, &compile(FAST, TWO_TARGETS), limits);
@@ -157,6 +163,21 @@ pub fn sycl(sandbox: &Sandbox, limits: &mut Limits) {
     limits.at_most("cold link", cold_link / split_link, 0.75);
     limits.at_most("link after a host edit", host_link / split_link, 0.25);
     limits.at_most("compile after a host edit", host_compile / split_compile, 0.75);
+    let one_target = |start: &str| {
+        seconds(
+            sandbox,
+            &format!("{start} {} -fsycl -fsycl-targets=spir64_x86_64 -g {first}", tools::path("icpx")),
+        )
+    };
+    let [split, host] = medians(sandbox, || {
+        let (split, _) = (one_target(SPLIT), one_target(FAST));
+        edit_host(sandbox);
+        [split, one_target(FAST)]
+    });
+    println!(
+        "  compile for one target: the driver's split {split:.1} s, --fast after a host edit {host:.1} s"
+    );
+    limits.at_most("compile for one target after a host edit", host / split, 0.45);
     limits.chart.add("A SYCL link", [optimised, ccache, host_link]);
 }
 
@@ -169,9 +190,9 @@ pub fn cold(sandbox: &Sandbox, limits: &mut Limits) {
         let time = |start: &str| cpu_seconds(sandbox, &compile(start, &format!("{ONE_TARGET} {flags}")));
         let [split, cold, kernel] = medians(sandbox, || {
             LIBRARY.write(sandbox);
-            let (split, cold) = (time(SPLIT), time(EXACT));
+            let (split, cold) = (time(SPLIT), time(UNPAUSED));
             LIBRARY.edit_kernel(sandbox);
-            [split, cold, time(EXACT)]
+            [split, cold, time(UNPAUSED)]
         });
         let name = format!("{} {flags}", LIBRARY.0);
         limits.at_most(&format!("{}, CPU time, cold", name.trim_end()), cold / split, 1.3);
@@ -185,9 +206,9 @@ pub fn cold(sandbox: &Sandbox, limits: &mut Limits) {
         let time = |start: &str| seconds(sandbox, &compile(start, targets));
         let [cold, edited, split] = medians(sandbox, || {
             source.write(sandbox);
-            let cold = time(EXACT);
+            let cold = time(UNPAUSED);
             edit_host(sandbox);
-            let (edited, object) = (time(EXACT), sandbox.bytes("k.o"));
+            let (edited, object) = (time(UNPAUSED), sandbox.bytes("k.o"));
             let split = time(SPLIT);
             assert!(object == sandbox.bytes("k.o"), "the object is not the driver's");
             [cold, edited, split]

@@ -9,6 +9,7 @@ mod chart;
 mod commands;
 mod gains;
 mod overhead;
+mod projects;
 mod rebuilds;
 
 use std::process::{Command, ExitCode, Stdio};
@@ -66,9 +67,11 @@ pub fn peak_memory(sandbox: &Sandbox, line: &str) -> f64 {
 
 fn main() -> ExitCode {
     type Section = fn(&Sandbox, &mut Limits);
-    let sections: [(&str, Section); 10] = [
+    let sections: [(&str, Section); 12] = [
         ("rebuilds", rebuilds::hip),
         ("sycl", rebuilds::sycl),
+        ("project", projects::many_files),
+        ("loop", projects::edit_loop),
         ("cold", rebuilds::cold),
         ("run", overhead::under_run),
         ("overhead", overhead::added_time),
