@@ -102,7 +102,9 @@ const RECIPES: &[(&str, &[&str], Check)] = &[
     ("Autotools", &["autoreconf", "make"], |sandbox| assert_host(sandbox, "autotools/any_above", "at O0")),
     ("setup.py and PyTorch extensions", &["python"], wheel_is_split),
     ("scikit-build-core", &["python", "cmake3", "ninja"], wheel_is_split),
-    ("MPI", &["mpicxx.mpich"], |sandbox| assert_host(sandbox, "any_above.o", "at O0")),
+    ("Cray and MPI wrappers", &["mpicxx.mpich"], |sandbox| {
+        ["cray.o", "any_above.o"].into_iter().for_each(|object| assert_host(sandbox, object, "at O0"))
+    }),
     ("Cargo", &[], |sandbox| {
         assert_host(sandbox, "cargo/target/debug/libany_above.a", "at O0");
         // A release with debug info stays optimised, and the cc crate knows clang behind splitcc.
@@ -135,6 +137,7 @@ fn prepare(sandbox: &Sandbox) {
                    #else\nextern const char host[] = \"host is at O0\";\n#endif\n";
     sandbox.write("hip/any_above.cpp", sandbox.read("hip/any_above.cpp") + witness);
     sandbox.script("bin/pip", &format!("PIP_NO_INDEX=1 exec {} -m pip \"$@\"", tools::path("python")));
+    sandbox.script("bin/CC", &format!("exec {} -std=c++17 \"$@\"", tools::hip("clang15").0));
     sandbox.link("bin/mpicxx", tools::path("mpicxx.mpich"));
     // The cc crate is among splitcc's own dependencies, so Cargo has it already.
     let cargo = std::path::Path::new(env!("CARGO"));
