@@ -72,6 +72,12 @@ fn checksum(field: Field) -> Checksum {
     unsafe { request::bytes(field, 0).as_ptr().cast::<Checksum>().read_unaligned() }
 }
 
+/// Whether the compiler has a table of the padded source's lines, which cannot be mended. The offsets in it have
+/// 32 bits, so one of two pairs fills a word.
+pub fn has_counted_lines(room: usize) -> bool {
+    [room - 1, room - 2].into_iter().any(|offset| Places::find((offset - 1) | offset << 32, |_| true).1 > 0)
+}
+
 pub struct Mends {
     /// The buffer and each lexer hold a pointer to the end.
     ends: Places,

@@ -12,6 +12,9 @@ pub const FOLDER: &str = "/proc/self/fd/237";
 /// A job writes this among its messages where it pauses.
 pub const PAUSE_MARK: &[u8] = b"\0paused\n";
 
+/// The padding after a preamble is spaces, and then this. A table of the source's lines would end in its offsets.
+pub const PADDING_END: &[u8; 4] = b"\n\n\n\n";
+
 /// A request is these numbers, of 64 bits each, and then the texts that they point at.
 #[derive(Clone, Copy)]
 pub enum Field {
@@ -38,7 +41,7 @@ pub enum Field {
     Listing,
     /// The text's MD5 in hex, and then each hash that a release of LLVM may take of those digits, in 32 bits.
     Checksum,
-    /// The same for the preamble, padded with spaces to fill the room.
+    /// The same for the preamble, padded to fill the room.
     PaddedChecksum,
 }
 

@@ -6,8 +6,8 @@
 
 use core::ffi::{CStr, c_int};
 
-use crate::mend::Mends;
-use crate::protocol::{Field, event};
+use crate::mend::{self, Mends};
+use crate::protocol::{Field, PADDING_END, event};
 use crate::system::{self, SignalAction};
 use crate::{log, pause, request};
 
@@ -74,6 +74,7 @@ pub fn map(file: c_int, length: usize) -> Option<usize> {
     let text = unsafe { core::slice::from_raw_parts_mut(start as *mut u8, length) };
     text[..preamble].copy_from_slice(request::bytes(Field::Text, preamble));
     text[preamble..].fill(b' ');
+    text[length - PADDING_END.len()..].copy_from_slice(PADDING_END);
     unsafe { (STAGE, TEXT) = (Stage::Mapped, (start, length)) };
     log::note(event::SOURCE_MAPPED, 0, c"");
     Some(start)
@@ -89,6 +90,14 @@ fn protect_the_rest(protection: c_int) {
 pub fn guard() -> bool {
     const WITH_FACTS_AND_UNBLOCKED: c_int = 0x4000_0004;
     if stage() == Stage::Mapped {
+        if mend::has_counted_lines(unsafe { TEXT.1 }) {
+            log::note(
+                event::CANNOT_PAUSE,
+                0,
+                c"a warning or __LINE__ comes before the source's first #include",
+            );
+            system::_exit(1);
+        }
         let handler = on_fault as *const () as usize;
         let own = SignalAction { handler, flags: WITH_FACTS_AND_UNBLOCKED, ..SignalAction::default() };
         let (_, usual) = unsafe { GUARDED.insert((Mends::find(TEXT.1), SignalAction::default())) };
@@ -111,6 +120,7 @@ extern "C" fn on_fault(_: c_int, fault: &[usize; 3], _: usize) {
 
         let text = request::bytes(Field::Text, request::number(Field::TextLength));
         let room = unsafe { core::slice::from_raw_parts_mut(start as *mut u8, room) };
+        room.rchunks_mut(PADDING_END.len()).take(1).for_each(|end| end.fill(b' '));
         room[..text.len()].copy_from_slice(text);
         room[text.len()] = 0;
         mends.apply(start, text.len());

@@ -230,7 +230,10 @@ fn random_edits(sandbox: &Sandbox, compiler: &str, count: usize, mut dice: Dice)
             );
             verdicts.extend(steps(sandbox, "device"));
         }
-        after_moves.extend(verdicts.into_iter().filter(|_| (5..11).contains(&edit)));
+        let with_flags = |verdict: String| {
+            if verdict == "reused" { verdict } else { format!("{verdict} ({profile} {flags})") }
+        };
+        after_moves.extend(verdicts.into_iter().filter(|_| (5..11).contains(&edit)).map(with_flags));
     }
     let (hits, misses) = counts(sandbox);
     let resumed = headers.iter().filter(|verdict| *verdict == "reused").count();

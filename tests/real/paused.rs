@@ -205,6 +205,13 @@ fn doubts(sandbox: &Sandbox) {
         sandbox.write("k.hip", format!("{source}void f(int);\n"));
         assert_matches(&build(sandbox, &line), wanted);
     }
+    // With no forced include, this warning comes before the job has asked anything.
+    let line = command("clang22", "").replace("-include", "-I");
+    for body in ["void f();\n", "\n\nint line = __LINE__;\n"] {
+        sandbox.write("h.h", "").write("k.hip", format!("#warning first\n#include \"h.h\"\n{body}"));
+        assert_matches(&build(sandbox, &line), "comes before the source's first #include");
+    }
+
     // A command that fails for a reason of its own does not turn pausing off for others.
     sandbox.shell("rm -r .cache/splitcc/compilers").ok();
     sandbox

@@ -155,7 +155,14 @@ impl<'a> Attempt<'a> {
         }
         messages.extend(rest);
         let exit = events.last().filter(|last| last.kind == event::EXITED && output.signal.is_none());
-        let exit = exit.context("the compiler did not run to its end with splitcc's library inside it")?;
+        let refusal = events
+            .last()
+            .filter(|last| last.kind == event::CANNOT_PAUSE)
+            .map(|last| last.name.display().to_string());
+        let exit = exit
+            .context(refusal.unwrap_or(
+                "the compiler did not run to its end with splitcc's library inside it".to_owned(),
+            ))?;
         ensure!(
             events.iter().any(|event| event.kind == event::MENDED),
             "the compiler did not pause after its headers"

@@ -26,8 +26,9 @@ pub fn length(source: &[u8]) -> usize {
         };
         rest = after;
         let directive = item.strip_prefix(b"#").unwrap_or_default().trim_ascii_start();
-        // This pragma compares the source's time, which is right only after the pause.
-        if directive.starts_with(b"pragma") && memchr::memmem::find(directive, b"dependency").is_some() {
+        let last = |text: &[u8]| memchr::memmem::rfind(directive, text);
+        // A comment runs on past this line, or a pragma compares the source's time, which is right only later.
+        if last(b"/*") > last(b"*/") || (directive.starts_with(b"pragma") && last(b"dependency").is_some()) {
             return length;
         } else if directive.starts_with(b"include") {
             length = source.len() - rest.len();
@@ -45,6 +46,7 @@ mod tests {
             ("\u{feff}#define A \\\r\n 1\r\n#include \"a\"\r\n", "\r\nint a;\r\n"),
             ("#include <a>\n", "#pragma GCC dependency \"b\"\n#include <b>\n"),
             ("\u{feff}", "int a;\n#include <a>\n"),
+            ("#include <a> /* shut */\n", "#include <b> /* open\n#include <c>\n*/\n"),
             ("", "#include <a>"),
             ("", "/* open\n#include <a>\n"),
         ] {

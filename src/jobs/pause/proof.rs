@@ -37,31 +37,34 @@ fn try_sample(job: &Job, cx: &StepContext) -> Result<()> {
     let job = flags::with_source(job, &source).with_value("-o", &output);
 
     let mut attempts = Vec::new();
-    let mut build = |body: &str, from: Option<&Finished>, is_compared: bool| -> Result<Finished> {
-        fs::write(&source, [PREAMBLE, body].concat())?;
-        fs::File::open(&source)?
-            .set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(1_000_000_000 + body.len() as u64))?;
-        let from =
-            from.map(|first| super::last_pause(first).map(|pause| (pause, &first.events[..]))).transpose()?;
-        let attempt = attempts.push_mut(Attempt::new(&job, cx)?);
-        let finished = attempt.run(from, "".as_ref(), &mut |_| ControlFlow::Continue(()))?;
-        if is_compared {
-            attempt.deliver()?;
-            let (bytes, plain) = (fs::read(&output).ok(), cx.run(&job)?);
-            ensure!(plain.succeeded(), "the sample does not compile");
-            let is_same = finished.output.succeeded()
-                && plain.stderr == finished.output.stderr
-                && bytes == fs::read(&output).ok();
-            ensure!(is_same, "a resumed job gave another result than the plain job");
-        }
-        Ok(finished)
-    };
+    let mut build =
+        |start: &str, body: &str, from: Option<&Finished>, is_compared: bool| -> Result<Finished> {
+            fs::write(&source, [start, PREAMBLE, body].concat())?;
+            fs::File::open(&source)?.set_modified(
+                SystemTime::UNIX_EPOCH + Duration::from_secs(1_000_000_000 + body.len() as u64),
+            )?;
+            let from = from
+                .map(|first| super::last_pause(first).map(|pause| (pause, &first.events[..])))
+                .transpose()?;
+            let attempt = attempts.push_mut(Attempt::new(&job, cx)?);
+            let finished = attempt.run(from, "".as_ref(), &mut |_| ControlFlow::Continue(()))?;
+            if is_compared {
+                attempt.deliver()?;
+                let (bytes, plain) = (fs::read(&output).ok(), cx.run(&job)?);
+                ensure!(plain.succeeded(), "the sample does not compile");
+                let is_same = finished.output.succeeded()
+                    && plain.stderr == finished.output.stderr
+                    && bytes == fs::read(&output).ok();
+                ensure!(is_same, "a resumed job gave another result than the plain job");
+            }
+            Ok(finished)
+        };
 
     // A header's warning makes the compiler count the source's lines, so it pauses at another place.
     for (warning, edits) in [("#warning in a header\n", &[LONGER][..]), ("", &[LONGER, SHORTER])] {
         fs::write(late.join("sample.h"), [warning, HEADER].concat())?;
-        let first = build(FIRST, None, false)?;
-        let result = edits.iter().try_for_each(|body| build(body, Some(&first), true).map(drop));
+        let first = build("", FIRST, None, false)?;
+        let result = edits.iter().try_for_each(|body| build("", body, Some(&first), true).map(drop));
         first.pauses.iter().for_each(|pause| pause.process.kill());
         result?;
 
@@ -73,5 +76,10 @@ fn try_sample(job: &Job, cx: &StepContext) -> Result<()> {
         fs::write(changed.join("sample.h"), HEADER)?;
         ensure!(!holds(), "splitcc does not see which headers the job reads");
     }
+    // With this warning it counts them before the source is guarded, and the job must give up.
+    ensure!(
+        build("#warning first\n", FIRST, None, false).is_err(),
+        "splitcc does not see the compiler count lines"
+    );
     Ok(())
 }

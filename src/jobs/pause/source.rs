@@ -7,7 +7,7 @@ use md5::{Digest, Md5};
 use xxhash_rust::{xxh3, xxh64};
 
 use super::preamble;
-use crate::jobs::observe::protocol::Field;
+use crate::jobs::observe::protocol::{Field, PADDING_END};
 use crate::jobs::observe::{Event, Request};
 use crate::os;
 
@@ -44,7 +44,8 @@ impl Source {
 
     pub fn describe(&self, room: usize, request: &mut Request) {
         let mut padded = self.preamble().to_vec();
-        padded.resize(room, b' ');
+        padded.resize(room - PADDING_END.len(), b' ');
+        padded.extend(PADDING_END);
         request.set(Field::Room, room as u64);
         request.set(Field::PreambleLength, self.preamble_length as u64);
         request.set(Field::TextLength, self.text.len() as u64);
