@@ -31,11 +31,22 @@ const LEXICAL_BLOCK: u64 = 22;
 /// is left out. Most ids in a record have 1 added, so that 0 can mean none.
 fn line_fields(block: u64, values: &[u64]) -> impl Iterator<Item = (usize, u64)> + use<> {
     const LOCATION: u64 = 7;
+    const DERIVED_TYPE: u64 = 17;
+    const COMPOSITE_TYPE: u64 = 18;
+    const GLOBAL: u64 = 27;
+    const LOCAL: u64 = 28;
+    const IMPORT: u64 = 31;
+    const LABEL: u64 = 40;
     const DEBUG_LOCATION: u64 = 35;
     let (indexes, scope) = match (block, values) {
         (METADATA_BLOCK, &[LOCATION, _, _, _, scope, ..]) => ([2, 0], scope),
         (METADATA_BLOCK, &[SUBPROGRAM, _, _, _, _, file, _, _, _, ..]) => ([6, 8], file.wrapping_sub(1)),
         (METADATA_BLOCK, &[LEXICAL_BLOCK, _, _, file, _, ..]) => ([4, 0], file.wrapping_sub(1)),
+        (METADATA_BLOCK, &[DERIVED_TYPE | COMPOSITE_TYPE | LOCAL | LABEL, _, _, _, file, _, ..]) => {
+            ([5, 0], file.wrapping_sub(1))
+        }
+        (METADATA_BLOCK, &[GLOBAL, _, _, _, _, file, _, ..]) => ([6, 0], file.wrapping_sub(1)),
+        (METADATA_BLOCK, &[IMPORT, _, _, _, _, _, _, file, ..]) => ([5, 0], file.wrapping_sub(1)),
         (FUNCTION_BLOCK, &[DEBUG_LOCATION, _, _, scope, ..]) => ([1, 0], scope.wrapping_sub(1)),
         _ => ([0, 0], 0),
     };

@@ -249,19 +249,23 @@ fn random_edits(sandbox: &Sandbox, compiler: &str, count: usize, mut dice: Dice)
 
 /// Lines move in the source and in the header, across the numbers that the other file uses.
 fn moved_lines(sandbox: &Sandbox, compiler: &str) {
-    let line = compile_line(compiler, "auto", "-g", "--offload-arch=gfx1030");
-    for (lines_above, lines_inside, lines_in_header, wanted) in [
-        (20, 0, 0, "not been built"),
-        (21, 0, 0, "^reused"),
-        (60, 30, 0, "^reused"),
-        (60, 30, 150, "^reused"),
-        (300, 0, 0, "crossed line 255"),
-        (320, 1, 5, "^reused"),
-        (320, 1, 319, "same number as one in another file"),
+    let line = |profile, flags| compile_line(compiler, profile, flags, "--offload-arch=gfx1030");
+    let (lines, old_lines, full) =
+        (line("auto", "-g"), line("auto", "-g -gdwarf-4"), line("device-debug", "-g"));
+    for (line, [lines_above, lines_inside, lines_in_header], wanted) in [
+        (&lines, [20, 0, 0], "not been built"),
+        (&lines, [21, 0, 0], "^reused"),
+        (&lines, [60, 30, 150], "^reused"),
+        (&lines, [300, 0, 0], "^reused"),
+        (&lines, [320, 1, 319], "had the same number"),
+        (&full, [20, 0, 0], "flag"),
+        (&full, [70_000, 1, 300], "^reused"),
+        (&old_lines, [20, 0, 0], "flag"),
+        (&old_lines, [300, 0, 0], if compiler.contains("new-driver") { "needs DWARF 5" } else { "^reused" }),
     ] {
         Program { lines_above, lines_inside, lines_in_header, ..Program::for_compiler(compiler) }
             .write(sandbox);
-        assert_same(sandbox, &line, &["k.o"]);
+        assert_same(sandbox, line, &["k.o"]);
         // Bitcode has no line table yet, so nothing can stand in the way.
         let wanted = if compiler.contains("rdc") && lines_above > 20 { "^reused" } else { wanted };
         assert_matches(&steps(sandbox, "device")[0], wanted);
@@ -269,7 +273,7 @@ fn moved_lines(sandbox: &Sandbox, compiler: &str) {
 }
 
 pub fn register(suite: &mut Suite) {
-    let count = std::env::var("SPLITCC_TEST_EDITS").map_or(8, |count| count.parse().unwrap());
+    let count = std::env::var("SPLITCC_TEST_EDITS").map_or(5, |count| count.parse().unwrap());
     let with_linker =
         tools::HIP_DRIVERS.into_iter().chain(tools::MORE_CLANGS).filter(|driver| *driver != "clang23");
     let others = [

@@ -1,19 +1,21 @@
 //! Rewrites an object's line numbers, so that it is what the compiler makes after those lines have moved.
 //!
-//! With line tables alone, lines are in three places: the rows of `.debug_line`, the `DW_AT_call_line` of
-//! each inlined call in `.debug_info`, and the names of lambdas in `.debug_str`. Whatever cannot be done exactly is an error.
+//! Lines are in three places: the rows of `.debug_line`, the calls and declarations in `.debug_info`, and the
+//! names of lambdas in `.debug_str`. Whatever cannot be done exactly is an error.
 
+mod entries;
 mod strings;
 mod table;
 
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, bail, ensure};
-use gimli::{AttributeValue, EndianSlice, constants as dw};
+use gimli::{AttributeValue, EndianSlice};
 use object::read::elf::ElfSection64;
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationTarget, SectionIndex};
 
 use crate::jobs::elf::{self, Elf};
+use entries::Entries;
 use table::{Row, Sequence, Table};
 
 type Bytes<'a> = EndianSlice<'a, gimli::LittleEndian>;
@@ -21,6 +23,10 @@ type Section<'a> = ElfSection64<'a, 'a, LittleEndian>;
 
 /// The new number of each line, by the last part of its file's name and its old number.
 pub type Moves<'a> = HashMap<(&'a [u8], u64), u64>;
+
+const RELOCATION_BYTES: usize = 24;
+const LINES_MEET: &str =
+    "two lines of different files had the same number, or now have, which changes the debug info";
 
 /// Why lines that moved are a miss, where the user can tell it from a fault.
 #[derive(Debug)]
@@ -81,19 +87,55 @@ fn try_rewrite(code: &[u8], moves: &Moves, chip: &str) -> Result<Vec<u8>> {
     // An object leaves the offset of a second table to its linker too.
     ensure!(relocations.is_empty() || tables.len() == 1);
 
-    let mut edited = code.to_vec();
-    rewrite_calls(&elf, &tables, &new_offsets, &mut edited)?;
-    if !relocations.is_empty() {
-        const ENTRY_BYTES: usize = 24;
-        for entry in
-            edited[file_range(&self::section(&elf, ".rela.debug_line")?)?].as_chunks_mut::<ENTRY_BYTES>().0
-        {
-            let offset = u64::from_le_bytes(entry[..8].try_into()?) as usize;
-            entry[..8].copy_from_slice(&(*new_offsets.get(&offset).unwrap_or(&offset) as u64).to_le_bytes());
-        }
+    let entries = Entries::read(
+        self::section(&elf, ".debug_info")?.data()?,
+        self::section(&elf, ".debug_abbrev")?.data()?,
+        &tables,
+    )?;
+    let (unchanged, written) = (
+        entries.write(|(_, line)| Ok(line), Some)?,
+        entries.write(
+            |place| if place.1 == 0 { Ok(0) } else { moves.get(&place).copied().context("no such line") },
+            |table| new_offsets.get(&table).copied(),
+        )?,
+    );
+    ensure!(
+        self::section(&elf, ".debug_info")?.data()? == unchanged.entries
+            && self::section(&elf, ".debug_abbrev")?.data()? == unchanged.abbreviations
+    );
+    // These sections hold offsets of entries too.
+    let indexes = [".debug_aranges", ".debug_names", ".debug_pubnames", ".debug_gnu_pubnames"];
+    ensure!(
+        written.offsets == unchanged.offsets
+            || indexes.iter().all(|name| elf.section_by_name(name).is_none())
+    );
+
+    let mut code = code.to_vec();
+    for (name, contents, offsets) in [
+        (".debug_line", contents, new_offsets),
+        (".debug_info", written.entries, written.offsets),
+        (".debug_abbrev", written.abbreviations, HashMap::new()),
+    ] {
+        code = with_section(code, name, &contents, &offsets)?;
     }
-    let mut out = Vec::new();
-    elf::write_with_section(&Elf::parse(&edited)?, section.index().0, &contents, &mut out)?;
+    Ok(code)
+}
+
+/// The code with other contents in a section, in which the places that the linker fills in have these new `offsets`.
+fn with_section(
+    mut code: Vec<u8>,
+    name: &str,
+    contents: &[u8],
+    offsets: &HashMap<usize, usize>,
+) -> Result<Vec<u8>> {
+    let relocations =
+        Elf::parse(&code)?.section_by_name(&format!(".rela{name}")).as_ref().map(file_range).transpose()?;
+    for entry in code[relocations.unwrap_or_default()].as_chunks_mut::<RELOCATION_BYTES>().0 {
+        let offset = u64::from_le_bytes(entry[..8].try_into()?) as usize;
+        entry[..8].copy_from_slice(&(*offsets.get(&offset).unwrap_or(&offset) as u64).to_le_bytes());
+    }
+    let (elf, mut out) = (Elf::parse(&code)?, Vec::new());
+    elf::write_with_section(&elf, section(&elf, name)?.index().0, contents, &mut out)?;
     Ok(out)
 }
 
@@ -192,9 +234,7 @@ impl<'a> Lines<'a> {
         {
             ensure!(
                 (before.line == after.line) == (self.of_row(before)? == self.of_row(after)?),
-                Inexact(
-                    "a line has the same number as one in another file, which changes the line table's flags"
-                )
+                Inexact(LINES_MEET)
             );
         }
         Ok(())
@@ -214,56 +254,4 @@ fn branches<'a>(code: &'a [u8], chip: &str) -> impl Iterator<Item = (u64, u64)> 
         };
         Some((address, (address + 4).checked_add_signed(i64::from(word as i16) * 4).filter(|_| is_branch)?))
     })
-}
-
-/// Writes each inlined call's new line, and each unit's new table offset, into `edited`.
-fn rewrite_calls(
-    elf: &Elf,
-    tables: &[Lines],
-    new_offsets: &HashMap<usize, usize>,
-    edited: &mut [u8],
-) -> Result<()> {
-    let info = section(elf, ".debug_info")?;
-    let edited = &mut edited[file_range(&info)?];
-    let abbreviations = gimli::DebugAbbrev::new(section(elf, ".debug_abbrev")?.data()?, gimli::LittleEndian);
-    let mut units = gimli::DebugInfo::new(info.data()?, gimli::LittleEndian).units();
-    while let Some(unit) = units.next()? {
-        let abbreviations = unit.abbreviations(&abbreviations)?;
-        let (mut entries, mut lines, mut file) = (unit.entries_raw(&abbreviations, None)?, None, 0);
-        while !entries.is_empty() {
-            for &specification in entries.read_abbreviation()?.iter().flat_map(|entry| entry.attributes()) {
-                let start = unit.offset().0 + entries.next_offset().0;
-                let attribute = entries.read_attribute(specification)?;
-                let bytes = &mut edited[start..unit.offset().0 + entries.next_offset().0];
-                let mut write = |number: u64| {
-                    bytes.iter_mut().zip(number.to_le_bytes()).for_each(|(old, new)| *old = new)
-                };
-                match (attribute.name(), attribute.value()) {
-                    (dw::DW_AT_stmt_list, AttributeValue::DebugLineRef(offset)) => {
-                        lines = tables.iter().find(|lines| lines.table.range.start == offset.0);
-                        write(*new_offsets.get(&offset.0).context("no such table")? as u64);
-                    }
-                    (dw::DW_AT_call_file, AttributeValue::FileIndex(number)) => file = number,
-                    (dw::DW_AT_call_line, AttributeValue::Udata(line)) => {
-                        let new = lines.context("no table")?.new_line(file, line)?;
-                        let width = |line: u64| [0xff, 0xffff].iter().filter(|&&most| line > most).count();
-                        ensure!(
-                            width(line) == width(new),
-                            Inexact("an inlined call crossed line 255 or 65,535, which changes its size")
-                        );
-                        ensure!(matches!(
-                            specification.form(),
-                            dw::DW_FORM_data1 | dw::DW_FORM_data2 | dw::DW_FORM_data4
-                        ));
-                        write(new);
-                    }
-                    (dw::DW_AT_decl_line | dw::DW_AT_call_line, _) => {
-                        bail!(Inexact("the device has full debug info"))
-                    }
-                    _ => {}
-                }
-            }
-        }
-    }
-    Ok(())
 }

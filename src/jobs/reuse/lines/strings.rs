@@ -9,9 +9,9 @@ use anyhow::{Context, Result, ensure};
 use object::{Object, ObjectKind, ObjectSection, ObjectSymbol, RelocationTarget};
 use xxhash_rust::{xxh3, xxh64};
 
-use super::{Inexact, Moves, file_range, section};
+use super::{Inexact, Moves, RELOCATION_BYTES, file_range, section, with_section};
 use crate::bitcode::names;
-use crate::jobs::elf::{self, Elf};
+use crate::jobs::elf::Elf;
 
 /// Each string with its NUL, by its old offset.
 type Strings = Vec<(u64, Vec<u8>)>;
@@ -50,14 +50,11 @@ pub fn rewrite(code: Vec<u8>, moves: &Moves) -> Result<Vec<u8>> {
         edited[place..place + 4]
             .copy_from_slice(&new_offsets.get(&offset).context("no such string")?.to_le_bytes());
     }
-    let mut out = Vec::new();
-    elf::write_with_section(&Elf::parse(&edited)?, table.index().0, &contents, &mut out)?;
-    Ok(out)
+    with_section(edited, ".debug_str", &contents, &HashMap::new())
 }
 
 /// Where an object has offsets of strings: in the relocations that point into their section.
 fn addends(elf: &Elf, strings: object::SectionIndex) -> Result<Vec<usize>> {
-    const ENTRY_BYTES: usize = 24;
     const ADDEND: usize = 16;
     ensure!(elf.section_by_name(".debug_names").is_none());
     let mut places = Vec::new();
@@ -69,7 +66,7 @@ fn addends(elf: &Elf, strings: object::SectionIndex) -> Result<Vec<usize>> {
                 ensure!(symbol.address() == 0);
                 places.push(
                     file_range(&section(elf, &format!(".rela{}", user.name()?))?)?.start
-                        + index * ENTRY_BYTES
+                        + index * RELOCATION_BYTES
                         + ADDEND,
                 );
             }
