@@ -54,7 +54,7 @@ pub fn run(request: Request, typed: &[OsString]) -> Result<u8> {
     let is_compile = execution
         .plan
         .as_ref()
-        .is_some_and(|plan| plan.after.has_sources && plan.after.job >= Reach::Compile);
+        .is_some_and(|plan| plan.after.has_source_files && plan.after.job >= Reach::Compile);
     tally::add((is_compile && !variables.is_on(launch::PLANNED)).then_some(Line::Compile), &variables);
     let for_ccache = execution.cache_program().and_then(|_| ccache::without_runs_file(&variables));
     execution.command.marks.extend(for_ccache);

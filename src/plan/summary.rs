@@ -14,6 +14,8 @@ pub struct Summary {
     pub offload: Option<Offload>,
     pub generates: Option<Generates>,
     pub has_sources: bool,
+    /// A source may also come on standard input, as when a build tests its compiler.
+    pub has_source_files: bool,
     pub host: Settings,
     /// What every target gets or, where they differ, what one with no flags of its own would.
     pub device: Option<Settings>,
@@ -42,6 +44,7 @@ impl Summary {
             offload: view.offload,
             generates: view.generates(),
             has_sources: !view.sources.is_empty(),
+            has_source_files: view.sources.iter().any(|source| source.path != b"-"),
             host: view.host_settings(),
             device: view.has_device().then(|| shared.unwrap_or_else(|| view.settings(Pass::Device))),
             targets,

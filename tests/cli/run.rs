@@ -9,7 +9,8 @@ use crate::{COMPILE, SPLIT};
 fn it_reaches_a_compiler_on_path_and_counts_each_compile_once() {
     let sandbox = Sandbox::new();
     sandbox.script("bin/clang++", r#"echo clang++ "$@""#);
-    sandbox.script("build", &format!("{COMPILE}; splitcc {COMPILE}; clang++ --version"));
+    let probe = "clang++ -x c++ -c - </dev/null >/dev/null";
+    sandbox.script("build", &format!("{COMPILE}; splitcc {COMPILE}; clang++ --version; {probe}"));
     let outcome = sandbox.run("splitcc run -- ./build").ok();
     assert_eq!(outcome.stdout, format!("{SPLIT}\n{SPLIT}\nclang++ --version\n"));
     assert_eq!(outcome.stderr, "splitcc: saw 2 compiles\n");
