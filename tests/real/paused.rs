@@ -212,6 +212,15 @@ fn doubts(sandbox: &Sandbox) {
         assert_matches(&build(sandbox, &line), "comes before the source's first #include");
     }
 
+    // The copy builds this module in the temporary folder of its first build, which is gone, and says so.
+    let line = command("clang22", "");
+    sandbox.write("h.h", "#pragma clang module build m\nmodule m {}\n");
+    for (body, wanted) in
+        [("", "last #include changed"), ("#pragma clang module import m\n", "TMPDIR changed")]
+    {
+        assert_matches(&build(sandbox.write("k.hip", format!("#include \"h.h\"\n{body}")), &line), wanted);
+    }
+
     // A command that fails for a reason of its own does not turn pausing off for others.
     sandbox.shell("rm -r .cache/splitcc/compilers").ok();
     sandbox

@@ -5,7 +5,7 @@ mod events;
 pub mod protocol;
 
 use std::fs::File;
-use std::io::Write;
+use std::io::{Read, Seek, SeekFrom, Write};
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::process::Command;
@@ -13,7 +13,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 pub use events::{Event, decode, encode, first_change};
-use protocol::{FIELDS, Field, REQUEST_VARIABLE};
+use protocol::{EVENT_WORDS, FIELDS, Field, REQUEST_VARIABLE};
 
 use super::children::{Output, Watch};
 use super::session::StepContext;
@@ -101,8 +101,16 @@ impl Request {
 
     /// What the job has logged so far, without what concerns only this run's temporary files or the machine.
     pub fn events(&self, cx: &StepContext) -> Result<Vec<Event>> {
-        let log = std::fs::read(Process::this().open_file(os::descriptor(&self.log)))?;
-        Ok(decode(&log).filter(|event| event.can_matter(&cx.session.scratch)).collect())
+        self.events_from(&mut 0, cx)
+    }
+
+    /// The same, from an `offset` in the log, which then moves past them.
+    pub fn events_from(&self, offset: &mut u64, cx: &StepContext) -> Result<Vec<Event>> {
+        let (mut file, mut log) =
+            (File::open(Process::this().open_file(os::descriptor(&self.log)))?, Vec::new());
+        file.seek(SeekFrom::Start(*offset)).and_then(|_| file.read_to_end(&mut log))?;
+        let events = decode(&log).inspect(|event| *offset += (EVENT_WORDS * 8 + event.name.len()) as u64);
+        Ok(events.filter(|event| event.can_matter(&cx.session.scratch)).collect())
     }
 }
 

@@ -2,11 +2,12 @@
 
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
@@ -14,8 +15,10 @@ use super::source::Source;
 use crate::argument::job::Job;
 use crate::cache::paused::{PausedList, ProcessName};
 use crate::jobs::children::{Output, Streams, Watch};
-use crate::jobs::observe::protocol::{FOLDER, Field, PAUSE_MARK, RESUME_SIGNAL, event};
-use crate::jobs::observe::{Event, Request};
+use crate::jobs::observe::protocol::{
+    FOLDER, FOLDER_FILE, Field, PAUSE_MARK, REGULAR_FILE, RESUME_SIGNAL, event,
+};
+use crate::jobs::observe::{Event, Request, first_change};
 use crate::jobs::session::StepContext;
 use crate::jobs::{flags, scratch};
 use crate::os::{self, Process, os_str};
@@ -196,6 +199,14 @@ impl<'a> Attempt<'a> {
         let pid = self.request.events(self.cx)?.first().context("the job was cut short")?.number as u32;
         let copy = ProcessName::of(pid);
 
+        // A copy that has gone astray may say what the plain job would not, so it is checked before each message.
+        let (mut checked, mut verdict) = (0, Ok(()));
+        let watch = &mut |line: &[u8]| {
+            if verdict.is_ok() {
+                verdict = self.check_copy(&mut checked);
+            }
+            if verdict.is_ok() { watch(line) } else { ControlFlow::Break(()) }
+        };
         let (working, done) = mpsc::channel::<()>();
         let (_, output) = std::thread::scope(|scope| {
             scope.spawn(move || {
@@ -212,6 +223,30 @@ impl<'a> Attempt<'a> {
             drop(working);
             result
         })?;
+        verdict.and_then(|()| self.check_copy(&mut checked))?;
         Ok(Output { seconds: start.elapsed().as_secs_f64(), ..output })
+    }
+
+    /// A copy has the variables and the open files of its first build, and knows its source by the first inode. An
+    /// error says how that has misled it, since this offset in its log.
+    fn check_copy(&self, offset: &mut u64) -> Result<()> {
+        let events = self.request.events_from(offset, self.cx)?;
+        let variables = events.iter().filter(|event| event.kind == event::VARIABLE);
+        let reason = events
+            .iter()
+            .find_map(|event| is_beyond_a_copy(event, &self.source))
+            .or_else(|| Some(first_change(variables, &self.folder, &self.cx.session.children)?.1));
+        reason.map_or(Ok(()), |reason| Err(anyhow!(reason)))
+    }
+}
+
+pub fn is_beyond_a_copy(event: &Event, source: &Source) -> Option<String> {
+    let is_stream = ![0, REGULAR_FILE, FOLDER_FILE].contains(&event.answer[0]) && event.kind == event::LOOK;
+    match event.is_about_a_file() {
+        true if event.file() == source.reading.file() => Some("the source includes itself".to_owned()),
+        true if is_stream || event.names_a_descriptor() => {
+            Some(format!("the job reads {}, which is no ordinary file", event.name.display()))
+        }
+        _ => None,
     }
 }

@@ -13,13 +13,13 @@ use std::ffi::OsString;
 use std::io::{IsTerminal, stderr};
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::children::Watch;
 use super::fingerprint::{FIRST_BUILD, Fingerprint};
 use super::flags::{self, Effect};
-use super::observe::protocol::{FOLDER_FILE, REGULAR_FILE, event};
+use super::observe::protocol::event;
 use super::observe::{self, Event, Request, Run, first_change};
 use super::session::{StepContext, Verdict};
 use crate::argument::job::Job;
@@ -28,7 +28,7 @@ use crate::cache::paused::{Activity, PausedCompiler, PausedList};
 use crate::cache::store::Shelf;
 use crate::os::{self, Process};
 use crate::variables::Variables;
-use attempt::{Attempt, Finished, Pause};
+use attempt::{Attempt, Finished, Pause, is_beyond_a_copy};
 use source::Source;
 
 const LEFT: &str = "its paused compiler has left: it was idle or stopped, or others needed its memory";
@@ -92,7 +92,6 @@ pub fn run(job: &Job, pass: &Pass, cx: &StepContext, watch: Watch) -> Result<(Ru
     last.iter().flat_map(|last| &last.pauses).filter(is_stale).for_each(|pause| list.end(pause.process));
     let resumed = pauses.last().cloned();
     let finished = attempt.run(resumed.as_ref().map(|pause| (pause, &events[..])), &header, watch);
-    let finished = finished.and_then(|finished| check_copy(finished, resumed.as_ref(), &attempt, cx));
     let mut finished = finished.inspect_err(|_| pauses.iter().for_each(|pause| list.end(pause.process)))?;
     attempt.deliver()?;
 
@@ -189,34 +188,6 @@ fn choose(
         .filter(|event| event.is_about_a_file() && !event.is_temporary())
         .map(|event| event.name.clone());
     Choice { pauses, header: header.unwrap_or_default(), reason }
-}
-
-/// A copy has the variables and the open files of its first build, and knows its source by the first inode.
-fn check_copy(
-    finished: Finished,
-    resumed: Option<&Pause>,
-    attempt: &Attempt,
-    cx: &StepContext,
-) -> Result<Finished> {
-    let own = resumed.map_or(&[][..], |pause| &finished.events[pause.events..]);
-    if let Some(reason) = own.iter().find_map(|event| is_beyond_a_copy(event, &attempt.source)) {
-        bail!(reason);
-    }
-    let variables = own.iter().filter(|event| event.kind == event::VARIABLE);
-    first_change(variables, &attempt.folder, &cx.session.children)
-        .map_or(Ok(()), |(_, change)| Err(anyhow!(change)))?;
-    Ok(finished)
-}
-
-fn is_beyond_a_copy(event: &Event, source: &Source) -> Option<String> {
-    let is_stream = ![0, REGULAR_FILE, FOLDER_FILE].contains(&event.answer[0]) && event.kind == event::LOOK;
-    match event.is_about_a_file() {
-        true if event.file() == source.reading.file() => Some("the source includes itself".to_owned()),
-        true if is_stream || event.names_a_descriptor() => {
-            Some(format!("the job reads {}, which is no ordinary file", event.name.display()))
-        }
-        _ => None,
-    }
 }
 
 /// The first event after which no pause can be used again, and why.
