@@ -111,6 +111,8 @@ pub fn pause() {
     if let Some(reason) = obstacle() {
         return log::note(event::CANNOT_PAUSE, 0, reason);
     }
+    // After the fork the job goes on and writes to these, so whatever depends on them is decided before it.
+    outputs().filter(|output| !output.is_at(output.file, c"")).for_each(|output| output.file = -1);
     let (mut requests, mut usual) = (SignalSet::default(), SignalSet::default());
     requests[0] = 1 << (RESUME_SIGNAL - 1);
     unsafe { system::sigprocmask(BLOCK, &requests, Some(&mut usual)) };
@@ -132,7 +134,6 @@ fn leave_the_build() {
     unsafe { INHERITED.iter_mut() }.filter_map(Option::take).for_each(|file| _ = system::close(file));
     log::close();
     system::duplicate(FOLDER_DESCRIPTOR);
-    outputs().filter(|output| !output.is_at(output.file, c"")).for_each(|output| output.file = -1);
     for file in outputs().map(|output| output.file).filter(|&file| file >= 0).chain(0..3) {
         assert!(system::renumber(system::open(c"/dev/null", system::READ_AND_WRITE), file));
     }

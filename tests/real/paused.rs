@@ -30,6 +30,7 @@ pub fn register(suite: &mut Suite) {
     add("a header's second edit resumes before it", &[], second_edit);
     add("a look at the clock means no reuse", &[], clock);
     add("a file that changes while it is read is not trusted", &["gcc"], changing_file);
+    add("a paused compiler that gets no processor until its job has ended still works", &["gcc"], late_start);
     add("any doubt means the plain job", &["gcc"], doubts);
     add("in bitcode, only the place of an asm statement differs", &[], asm_in_bitcode);
     add("one switch turns on all three", &["ccache", "cmake3", "make"], switch);
@@ -185,6 +186,15 @@ ssize_t pread64(int, void*, size_t, off_t) __attribute__((alias("pread")));
     sandbox.run(&format!("{PAUSING} {line}")).quiet();
     assert_eq!(sandbox.read("h.h"), "int value = 2;\n");
     assert_matches(&build(sandbox.write("h.h", "int value = 1;\n"), &line), "h.h changed");
+}
+
+fn late_start(sandbox: &Sandbox) {
+    let slow_forks = "#include <pthread.h>\n#include <unistd.h>\nstatic void rest(void) { usleep(200000); }\n\
+                      __attribute__((constructor)) static void start(void) { pthread_atfork(0, 0, rest); }\n";
+    sandbox.write("slow.c", slow_forks).run("gcc -shared -fPIC slow.c -o slow.so").ok();
+    let line = format!("LD_PRELOAD={} {}", sandbox.path("slow.so").display(), command("clang22", ""));
+    assert_eq!(build(sandbox.write("k.hip", "__global__ void k() {}\n"), &line), FIRST);
+    assert_eq!(build(edit(sandbox), &line), "reused");
 }
 
 fn doubts(sandbox: &Sandbox) {
