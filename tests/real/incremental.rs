@@ -28,10 +28,15 @@ pub fn difference(sandbox: &Sandbox, speed: &str, line: &str, outputs: &[&str]) 
     let build = |start: &str| {
         sandbox.run("rm -f").args(outputs).ok();
         let Outcome { status, stdout, stderr, .. } = sandbox.run(&format!("{start} {line}")).outcome();
+        // lld generates code on several threads, whose warnings come in any order.
+        let mut lines: Vec<&str> = stderr.split_inclusive('\n').collect();
+        lines
+            .chunk_by_mut(|a, b| a.starts_with("ld.lld: ") && b.starts_with("ld.lld: "))
+            .for_each(<[_]>::sort);
         (
             status,
             stdout,
-            stderr,
+            lines.concat(),
             outputs.iter().map(|name| std::fs::read(sandbox.path(name)).ok()).collect::<Vec<_>>(),
         )
     };
@@ -152,12 +157,13 @@ fn compile_line(compiler: &str, profile: &str, flags: &str, targets: &str) -> St
     )
 }
 
-/// Each set of flags is built cold, and after a host edit that also moves the kernel.
-/// With split debug info the new offload driver names a temporary file, so no two of its objects are equal.
+/// With split debug info, code that a link generates names a temporary file, so no two results are equal.
 fn is_repeatable(compiler: &str, flags: &str) -> bool {
-    !(compiler.contains("--offload-new-driver") && flags.contains("-gsplit-dwarf"))
+    let is_linked = compiler.contains("--offload-new-driver") || compiler.contains("-fgpu-rdc");
+    !(is_linked && flags.contains("-gsplit-dwarf"))
 }
 
+/// Each set of flags is built cold, and after a host edit that also moves the kernel.
 fn every_set_of_flags(sandbox: &Sandbox, compiler: &str) {
     let mut program = Program::for_compiler(compiler);
     for flags in FLAGS.iter().filter(|flags| is_repeatable(compiler, flags)) {
@@ -250,18 +256,24 @@ fn random_edits(sandbox: &Sandbox, compiler: &str, count: usize, mut dice: Dice)
 /// Lines move in the source and in the header, across the numbers that the other file uses.
 fn moved_lines(sandbox: &Sandbox, compiler: &str) {
     let line = |profile, flags| compile_line(compiler, profile, flags, "--offload-arch=gfx1030");
-    let (lines, old_lines, full) =
-        (line("auto", "-g"), line("auto", "-g -gdwarf-4"), line("device-debug", "-g"));
+    let [lines, old_lines] = ["-g", "-g -gdwarf-4"].map(|flags| line("auto", flags));
+    let [full, old_full, type_units] =
+        ["-g", "-g -gdwarf-4", "-g -fdebug-types-section"].map(|flags| line("device-debug", flags));
+    let in_dwarf_4 = if compiler.contains("new-driver") { "needs DWARF 5" } else { "^reused" };
     for (line, [lines_above, lines_inside, lines_in_header], wanted) in [
         (&lines, [20, 0, 0], "not been built"),
         (&lines, [21, 0, 0], "^reused"),
         (&lines, [60, 30, 150], "^reused"),
         (&lines, [300, 0, 0], "^reused"),
-        (&lines, [320, 1, 319], "had the same number"),
         (&full, [20, 0, 0], "flag"),
         (&full, [70_000, 1, 300], "^reused"),
         (&old_lines, [20, 0, 0], "flag"),
-        (&old_lines, [300, 0, 0], if compiler.contains("new-driver") { "needs DWARF 5" } else { "^reused" }),
+        (&old_lines, [300, 0, 0], in_dwarf_4),
+        // Here an entry holds a variable's address itself, which the linker fills in.
+        (&old_full, [20, 0, 0], "flag"),
+        (&old_full, [300, 0, 400], in_dwarf_4),
+        (&type_units, [20, 0, 0], ""),
+        (&type_units, [300, 0, 400], ""),
     ] {
         Program { lines_above, lines_inside, lines_in_header, ..Program::for_compiler(compiler) }
             .write(sandbox);
@@ -270,6 +282,25 @@ fn moved_lines(sandbox: &Sandbox, compiler: &str) {
         let wanted = if compiler.contains("rdc") && lines_above > 20 { "^reused" } else { wanted };
         assert_matches(&steps(sandbox, "device")[0], wanted);
     }
+}
+
+/// The kernel's lines land on each of the header's in turn. It is always a hit when they leave again.
+fn lines_that_meet(sandbox: &Sandbox, compiler: &str) {
+    let line = compile_line(compiler, "auto", "-g", "--offload-arch=gfx1030");
+    let build = |lines_above| {
+        Program { lines_above, lines_in_header: 18, ..Program::default() }.write(sandbox);
+        assert_same(sandbox, &line, &["k.o"]);
+        steps(sandbox, "device").remove(0)
+    };
+    build(0);
+    let mut meetings = 0;
+    for lines_above in 14..22 {
+        let verdict = build(lines_above);
+        assert_matches(&verdict, "^reused|lines of the same number");
+        meetings += usize::from(verdict != "reused");
+        assert_eq!(build(0), "reused", "from {lines_above}");
+    }
+    assert!(meetings >= 2);
 }
 
 pub fn register(suite: &mut Suite) {
@@ -296,6 +327,11 @@ pub fn register(suite: &mut Suite) {
             &[driver],
             move |sandbox| random_edits(sandbox, &compiler(), count, Dice(90 + seed as u64)),
         );
+    }
+    for driver in ["clang15", "clang19", "clang22"] {
+        suite.add(format!("lines of two files may meet and part [{driver}]"), &[driver], move |sandbox| {
+            lines_that_meet(sandbox, &tools::bare(driver))
+        });
     }
     let new_driver = [("clang22", "--offload-new-driver")];
     for (driver, mode) in with_linker.map(|driver| (driver, "")).chain(new_driver) {

@@ -9,7 +9,7 @@ use std::ops::Range;
 use anyhow::{Context, Result, ensure};
 use gimli::{AttributeValue, DwAt, DwForm, DwTag, constants as dw, leb128::write::Leb128};
 
-use super::{Bytes, Inexact, Lines};
+use super::{Bytes, Inexact, Lines, Offsets};
 
 /// The last part of a file's name, and a line of that file.
 type Place<'a> = (&'a [u8], u64);
@@ -59,7 +59,7 @@ pub struct Written {
     pub entries: Vec<u8>,
     pub abbreviations: Vec<u8>,
     /// The new offset of each unit, entry and value, by the old one.
-    pub offsets: HashMap<usize, usize>,
+    pub offsets: Offsets,
 }
 
 impl<'a> Entries<'a> {
@@ -69,7 +69,9 @@ impl<'a> Entries<'a> {
         let mut all = Self { section, units: Vec::new(), definitions: Vec::new() };
         let mut declarations = HashMap::new();
         while let Some(header) = headers.next()? {
-            ensure!(header.format() == gimli::Format::Dwarf32);
+            ensure!(
+                header.format() == gimli::Format::Dwarf32 && header.type_() == gimli::UnitType::Compilation
+            );
             let (start, known) = (header.offset().0, header.abbreviations(&abbreviations)?);
             let entries = all.read_entries(&header, &known, tables, &mut declarations)?;
             let abbreviations = (if header.version() < 5 { 6 } else { 8 }, header.debug_abbrev_offset().0);

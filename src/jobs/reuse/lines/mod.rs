@@ -4,10 +4,11 @@
 //! names of lambdas in `.debug_str`. Whatever cannot be done exactly is an error.
 
 mod entries;
+mod statements;
 mod strings;
 mod table;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use anyhow::{Context, Result, bail, ensure};
 use gimli::{AttributeValue, EndianSlice};
@@ -16,7 +17,7 @@ use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationTarget
 
 use crate::jobs::elf::{self, Elf};
 use entries::Entries;
-use table::{Row, Sequence, Table};
+use table::{Sequence, Table};
 
 type Bytes<'a> = EndianSlice<'a, gimli::LittleEndian>;
 type Section<'a> = ElfSection64<'a, 'a, LittleEndian>;
@@ -24,9 +25,11 @@ type Section<'a> = ElfSection64<'a, 'a, LittleEndian>;
 /// The new number of each line, by the last part of its file's name and its old number.
 pub type Moves<'a> = HashMap<(&'a [u8], u64), u64>;
 
+/// The new offsets of some places in a section, by their old ones. What follows a place moves with it.
+type Offsets = BTreeMap<usize, usize>;
+
 const RELOCATION_BYTES: usize = 24;
-const LINES_MEET: &str =
-    "two lines of different files had the same number, or now have, which changes the debug info";
+const LINES_MEET: &str = "the debug info would differ, since two files have code on lines of the same number";
 
 /// Why lines that moved are a miss, where the user can tell it from a fault.
 #[derive(Debug)]
@@ -65,19 +68,22 @@ fn try_rewrite(code: &[u8], moves: &Moves, chip: &str) -> Result<Vec<u8>> {
             .copy_from_slice(&(*value as u32).to_le_bytes());
     }
 
-    let (mut tables, mut contents, mut new_offsets) = (Vec::new(), Vec::new(), HashMap::new());
+    let (mut tables, mut contents, mut new_offsets) = (Vec::new(), Vec::new(), Offsets::new());
     let mut start = 0;
     while start < linked.len() {
         let lines = Lines::new(Table::read(&linked, start)?, &elf, moves)?;
         // Writing the old lines must give the old bytes, or this is not a compiler that splitcc knows.
         let mut unchanged = Vec::new();
-        lines.table.write(section.data()?, |row| Ok(row.line), &mut unchanged)?;
+        let old_marks = |sequence: &Sequence| Ok(sequence.rows.iter().map(|row| row.mark).collect());
+        lines.table.write(section.data()?, old_marks, &mut unchanged)?;
         ensure!(section.data()?.get(lines.table.range.clone()) == Some(&unchanged[..]));
-        for sequence in &lines.table.sequences {
-            lines.check_statements(sequence, instructions(&elf, &linked, &relocations, sequence)?, chip)?;
-        }
+        let new_marks = |sequence: &Sequence| {
+            let new_lines = sequence.rows.iter().map(|row| lines.new_line(row.file, row.mark.line));
+            let code = instructions(&elf, &linked, &relocations, sequence)?;
+            statements::marks(sequence, &new_lines.collect::<Result<Vec<_>>>()?, code, chip)
+        };
         new_offsets.insert(start, contents.len());
-        let address_offsets = lines.table.write(section.data()?, |row| lines.of_row(row), &mut contents)?;
+        let address_offsets = lines.table.write(section.data()?, new_marks, &mut contents)?;
         new_offsets.extend(
             lines.table.sequences.iter().map(|sequence| sequence.address_offset).zip(address_offsets),
         );
@@ -103,36 +109,39 @@ fn try_rewrite(code: &[u8], moves: &Moves, chip: &str) -> Result<Vec<u8>> {
         self::section(&elf, ".debug_info")?.data()? == unchanged.entries
             && self::section(&elf, ".debug_abbrev")?.data()? == unchanged.abbreviations
     );
-    // These sections hold offsets of entries too.
-    let indexes = [".debug_aranges", ".debug_names", ".debug_pubnames", ".debug_gnu_pubnames"];
-    ensure!(
-        written.offsets == unchanged.offsets
-            || indexes.iter().all(|name| elf.section_by_name(name).is_none())
-    );
+    check_other_sections(&elf, written.offsets != unchanged.offsets)?;
 
     let mut code = code.to_vec();
     for (name, contents, offsets) in [
         (".debug_line", contents, new_offsets),
         (".debug_info", written.entries, written.offsets),
-        (".debug_abbrev", written.abbreviations, HashMap::new()),
+        (".debug_abbrev", written.abbreviations, Offsets::new()),
     ] {
         code = with_section(code, name, &contents, &offsets)?;
     }
     Ok(code)
 }
 
+/// A debug section that is not known to be free of lines and offsets, or a second one of a name, would go stale.
+fn check_other_sections(elf: &Elf, entries_moved: bool) -> Result<()> {
+    const KNOWN: &str = "info abbrev line line_str str str_offsets addr ranges rnglists loc loclists frame";
+    const INDEXES_OF_ENTRIES: &str = "aranges names pubnames pubtypes gnu_pubnames gnu_pubtypes";
+    let mut seen = HashSet::new();
+    for name in elf.sections().filter_map(|section| section.name().ok()?.strip_prefix(".debug_")) {
+        let is_in = |list: &str| list.split(' ').any(|known| known == name);
+        ensure!(seen.insert(name) && (is_in(KNOWN) || (is_in(INDEXES_OF_ENTRIES) && !entries_moved)));
+    }
+    Ok(())
+}
+
 /// The code with other contents in a section, in which the places that the linker fills in have these new `offsets`.
-fn with_section(
-    mut code: Vec<u8>,
-    name: &str,
-    contents: &[u8],
-    offsets: &HashMap<usize, usize>,
-) -> Result<Vec<u8>> {
+fn with_section(mut code: Vec<u8>, name: &str, contents: &[u8], offsets: &Offsets) -> Result<Vec<u8>> {
     let relocations =
         Elf::parse(&code)?.section_by_name(&format!(".rela{name}")).as_ref().map(file_range).transpose()?;
     for entry in code[relocations.unwrap_or_default()].as_chunks_mut::<RELOCATION_BYTES>().0 {
         let offset = u64::from_le_bytes(entry[..8].try_into()?) as usize;
-        entry[..8].copy_from_slice(&(*offsets.get(&offset).unwrap_or(&offset) as u64).to_le_bytes());
+        let moved = offsets.range(..=offset).next_back().map_or(offset, |(old, new)| new + (offset - old));
+        entry[..8].copy_from_slice(&(moved as u64).to_le_bytes());
     }
     let (elf, mut out) = (Elf::parse(&code)?, Vec::new());
     elf::write_with_section(&elf, section(&elf, name)?.index().0, contents, &mut out)?;
@@ -210,48 +219,4 @@ impl<'a> Lines<'a> {
         let moved = || self.moves.get(&(*self.names.get(&file)?, line)).copied();
         if line == 0 { Ok(0) } else { moved().context("no such line") }
     }
-
-    fn of_row(&self, row: &Row) -> Result<u64> {
-        self.new_line(row.file, row.line)
-    }
-
-    /// LLVM marks a row as a statement unless the row before it has the same line number, in whatever
-    /// file. From LLVM 20, a branch to the row counts as coming before it too. So lines of different
-    /// files must not meet or part there.
-    fn check_statements(&self, sequence: &Sequence, code: &[u8], chip: &str) -> Result<()> {
-        let rows: Vec<&Row> = sequence.rows.iter().filter(|row| row.line != 0).collect();
-        let mut pairs: Vec<(usize, usize)> = (1..rows.len()).map(|index| (index - 1, index)).collect();
-        let row_at = |address: u64| rows.partition_point(|row| row.address <= address).saturating_sub(1);
-        for (from, to) in branches(code, chip) {
-            // Where a block starts with no line, its first line is that of the next row.
-            let is_lineless = sequence.rows[..sequence.rows.partition_point(|row| row.address <= to)]
-                .last()
-                .is_some_and(|row| row.line == 0);
-            pairs.push((row_at(from), row_at(to) + usize::from(is_lineless)));
-        }
-        for (&before, &after) in
-            pairs.into_iter().filter_map(|(before, after)| rows.get(before).zip(rows.get(after)))
-        {
-            ensure!(
-                (before.line == after.line) == (self.of_row(before)? == self.of_row(after)?),
-                Inexact(LINES_MEET)
-            );
-        }
-        Ok(())
-    }
-}
-
-/// The address of each word that may be a branch, and of its target.
-fn branches<'a>(code: &'a [u8], chip: &str) -> impl Iterator<Item = (u64, u64)> + use<'a> {
-    // A branch is a SOPP instruction. Its opcodes changed with gfx11.
-    let is_old = ["gfx6", "gfx7", "gfx8", "gfx9", "gfx10"].iter().any(|start| chip.starts_with(start));
-    (0_u64..).step_by(4).zip(code.as_chunks().0).filter_map(move |(address, &word)| {
-        let word = u32::from_le_bytes(word);
-        let is_branch = if is_old {
-            matches!(word >> 16, 0xbf82 | 0xbf84..=0xbf89)
-        } else {
-            matches!(word >> 16, 0xbfa0..=0xbfa6)
-        };
-        Some((address, (address + 4).checked_add_signed(i64::from(word as i16) * 4).filter(|_| is_branch)?))
-    })
 }

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use object::{Object, ObjectKind, ObjectSection, ObjectSymbol, RelocationTarget};
 use xxhash_rust::{xxh3, xxh64};
 
-use super::{Inexact, Moves, RELOCATION_BYTES, file_range, section, with_section};
+use super::{Inexact, Moves, Offsets, RELOCATION_BYTES, file_range, section, with_section};
 use crate::bitcode::names;
 use crate::jobs::elf::Elf;
 
@@ -50,7 +50,7 @@ pub fn rewrite(code: Vec<u8>, moves: &Moves) -> Result<Vec<u8>> {
         edited[place..place + 4]
             .copy_from_slice(&new_offsets.get(&offset).context("no such string")?.to_le_bytes());
     }
-    with_section(edited, ".debug_str", &contents, &HashMap::new())
+    with_section(edited, ".debug_str", &contents, &Offsets::new())
 }
 
 /// Where an object has offsets of strings: in the relocations that point into their section.

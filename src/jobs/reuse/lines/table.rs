@@ -7,11 +7,20 @@ use gimli::{LineProgramHeader, Reader as _, constants as dw};
 
 use super::Bytes;
 
+/// What a row says that can change when lines move.
+#[derive(Clone, Copy)]
+pub struct Mark {
+    pub line: u64,
+    pub is_statement: bool,
+}
+
 pub struct Row {
     pub file: u64,
-    pub line: u64,
+    pub mark: Mark,
     /// From the start of its sequence.
     pub address: u64,
+    /// The opcode that turns `is_statement` over, or the place where it would stand.
+    negation: Range<usize>,
     /// The opcodes that advance the line and the address, and add the row.
     opcodes: Range<usize>,
     /// In instructions of the shortest length.
@@ -51,8 +60,9 @@ impl<'a> Table<'a> {
         let mut program = self.header.raw_program_buf();
         let (mut sequence, mut file, mut line, mut address_step) = (Sequence::default(), 1, 1_u64, 0_u64);
         let mut row_start = self.range.end - program.len();
+        let (mut is_statement, mut negation) = (self.header.default_is_stmt(), None);
         while !program.is_empty() {
-            let opcode = program.read_u8()?;
+            let (start, opcode) = (self.range.end - program.len(), program.read_u8()?);
             let (is_advance, adds_row) = match gimli::DwLns(opcode) {
                 _ if opcode >= base => {
                     line = line.wrapping_add_signed(
@@ -81,6 +91,14 @@ impl<'a> Table<'a> {
                 dw::DW_LNS_set_column | dw::DW_LNS_set_isa => {
                     program.skip_leb128().map(|()| (false, false))?
                 }
+                dw::DW_LNS_negate_stmt => {
+                    (is_statement, negation) = (!is_statement, Some(start..start + 1));
+                    (false, false)
+                }
+                dw::DW_LNS_set_basic_block | dw::DW_LNS_set_prologue_end | dw::DW_LNS_set_epilogue_begin => {
+                    negation.get_or_insert(start..start);
+                    (false, false)
+                }
                 dw::DW_LNS_fixed_advance_pc => bail!("LLVM does not write this opcode for a GPU"),
                 gimli::DwLns(0) => {
                     let length = program.read_uleb128_u32()? as usize;
@@ -90,7 +108,7 @@ impl<'a> Table<'a> {
                         dw::DW_LNE_end_sequence => {
                             sequence.length += std::mem::take(&mut address_step) * unit;
                             self.sequences.push(std::mem::take(&mut sequence));
-                            (file, line) = (1, 1);
+                            (file, line, is_statement) = (1, 1, self.header.default_is_stmt());
                         }
                         _ => {}
                     }
@@ -104,8 +122,9 @@ impl<'a> Table<'a> {
                 sequence.length += address_step * unit;
                 sequence.rows.push(Row {
                     file,
-                    line,
+                    mark: Mark { line, is_statement },
                     address: sequence.length,
+                    negation: negation.take().unwrap_or(row_start..row_start),
                     opcodes: row_start..end,
                     address_step,
                 });
@@ -117,23 +136,24 @@ impl<'a> Table<'a> {
         Ok(())
     }
 
-    /// Adds the table to `out`, with another line for each row. Returns each sequence's new `address_offset`.
+    /// Adds the table to `out`, with another mark for each row. Returns each sequence's new `address_offset`.
     pub fn write(
         &self,
         section: &[u8],
-        new_line: impl Fn(&Row) -> Result<u64>,
+        marks: impl Fn(&Sequence) -> Result<Vec<Mark>>,
         out: &mut Vec<u8>,
     ) -> Result<Vec<usize>> {
         let (start, mut copied, mut address_offsets) = (out.len(), self.range.start, Vec::new());
         for sequence in &self.sequences {
             address_offsets
                 .push(out.len() + sequence.address_offset.checked_sub(copied).context("no address")?);
-            let mut line = 1;
-            for row in &sequence.rows {
-                out.extend(&section[copied..row.opcodes.start]);
-                let next = new_line(row)?;
-                self.encode(next.wrapping_sub(line) as i64, row.address_step, out);
-                (line, copied) = (next, row.opcodes.end);
+            let mut last = Mark { line: 1, is_statement: self.header.default_is_stmt() };
+            for (row, mark) in sequence.rows.iter().zip(marks(sequence)?) {
+                out.extend(&section[copied..row.negation.start]);
+                out.extend((mark.is_statement != last.is_statement).then_some(dw::DW_LNS_negate_stmt.0));
+                out.extend(&section[row.negation.end..row.opcodes.start]);
+                self.encode(mark.line.wrapping_sub(last.line) as i64, row.address_step, out);
+                (last, copied) = (mark, row.opcodes.end);
             }
         }
         out.extend(&section[copied..self.range.end]);
