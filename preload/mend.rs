@@ -1,10 +1,11 @@
-//! Corrects what the compiler took from the padded source: where it ends, its size and time, and its checksum.
+//! Corrects what the compiler took from the padded source: where it ends, its size and time, its checksum, and
+//! its table of lines.
 //!
 //! Each is found in the heap by its value. splitcc proves on each compiler that these are all there is.
 
 use core::slice::from_raw_parts_mut;
 
-use crate::protocol::Field;
+use crate::protocol::{Field, PADDING_END};
 use crate::{request, system};
 
 /// Addresses in the compiler's heap.
@@ -72,10 +73,42 @@ fn checksum(field: Field) -> Checksum {
     unsafe { request::bytes(field, 0).as_ptr().cast::<Checksum>().read_unaligned() }
 }
 
-/// Whether the compiler has a table of the padded source's lines, which cannot be mended. The offsets in it have
-/// 32 bits, so one of two pairs fills a word.
-pub fn has_counted_lines(room: usize) -> bool {
-    [room - 1, room - 2].into_iter().any(|offset| Places::find((offset - 1) | offset << 32, |_| true).1 > 0)
+/// The offset of each line of the preamble but the first.
+fn line_starts(preamble: &[u8]) -> impl Iterator<Item = u32> + Clone {
+    preamble.iter().zip(1..).filter(|&(&byte, _)| byte == b'\n').map(|(_, start)| start)
+}
+
+/// Whether the code that a signal has stopped is counting the source's lines. It then has their offsets on its `stack`,
+/// in a vector with room for 256. It reads eight bytes at a time, so it may not have got to the last line break.
+pub fn is_counting_lines(preamble: &[u8], stack: usize) -> bool {
+    let starts = line_starts(&preamble[..preamble.len().saturating_sub(8)]).take(64);
+    let wanted = [256, 0].into_iter().chain(starts.clone());
+    let holds_them = |place: usize| {
+        wanted
+            .clone()
+            .zip(0..)
+            .all(|(number, index)| unsafe { ((place + 4 * index) as *const u32).read_volatile() } == number)
+    };
+    starts.count() > 0 && (stack..stack + 512).step_by(4).any(holds_them)
+}
+
+/// The pointers to the compiler's table of the padded source's lines, which is their number and then their offsets.
+/// `None` if it has a table that is laid out in another way.
+fn find_line_table(preamble: &[u8], room: usize) -> Option<Places> {
+    let count = 1 + line_starts(preamble).count() + PADDING_END.len();
+    // The offsets have 32 bits, so one of two pairs of them fills a word. The last offset is `room`.
+    let mut tables = [room, room - 1]
+        .into_iter()
+        .flat_map(|offset| {
+            let Places(pairs, found) = Places::find((offset - 1) | offset << 32, |_| true);
+            pairs.into_iter().take(found).map(move |pair| pair + 4 + 4 * (room - offset) - 4 * count)
+        })
+        .peekable();
+    if tables.peek().is_none() {
+        return Some(Places::default());
+    }
+    let table = tables.find(|&table| *at::<[u32; 2]>(table) == [count as u32, 0])?;
+    Some(Places::find(table, |_| true)).filter(|pointers| pointers.1 > 0)
 }
 
 pub struct Mends {
@@ -84,13 +117,15 @@ pub struct Mends {
     /// The size, with the time after it.
     sizes: Places,
     checksums: Places,
+    /// Once these are null, the compiler counts the lines again when it needs them.
+    line_table: Places,
     /// The addresses of the table of strings that holds the checksum and of its entry there, and which of the
     /// hashes that table uses.
     string: Option<(usize, usize, usize)>,
 }
 
 impl Mends {
-    /// Finds all but the ends, while the heap is still small.
+    /// Finds all but the ends and the lines, while the heap is still small.
     pub fn find(room: usize) -> Self {
         let (padded, time) = (checksum(Field::PaddedChecksum), request::number(Field::Modified));
         let first_word = usize::from_ne_bytes(core::array::from_fn(|index| padded.digits[index]));
@@ -101,6 +136,7 @@ impl Mends {
             ends: Places::default(),
             sizes: Places::find(room, |place| *at::<usize>(place + 8) == time),
             checksums,
+            line_table: Places::default(),
             string,
         }
     }
@@ -110,11 +146,17 @@ impl Mends {
         self.ends = Places::find(end, |_| true);
     }
 
+    /// Says whether the lines can be mended, if they have been counted.
+    pub fn find_lines(&mut self, preamble: &[u8], room: usize) -> bool {
+        find_line_table(preamble, room).map(|pointers| self.line_table = pointers).is_some()
+    }
+
     /// Memory that was found earlier may have been freed and used again since.
     pub fn apply(&self, start: usize, length: usize) {
         let (padded, new, room) =
             (checksum(Field::PaddedChecksum), checksum(Field::Checksum), request::number(Field::Room));
         self.ends.each().for_each(|place| *at(place) = start + length);
+        self.line_table.each().for_each(|place| *at(place) = 0_usize);
         for place in self.sizes.each().filter(|&place| *at::<usize>(place) == room) {
             *at(place) = [length, request::number(Field::Modified)];
         }

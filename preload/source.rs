@@ -2,7 +2,8 @@
 //!
 //! The compiler is told that the source is long enough for any edit, so it sets that much room aside and maps
 //! the file. It gets the preamble and then spaces, placed so that the preamble ends where a page ends. The
-//! later pages are then made unreadable, and the job pauses when it first touches them.
+//! later pages are then made unreadable, and the job pauses when it first touches them. Only its count of
+//! the source's lines may pass, since each `#define` and each warning asks for that.
 
 use core::ffi::{CStr, c_int};
 
@@ -17,6 +18,9 @@ enum Stage {
     Open(c_int),
     Mapped,
     Guarded,
+    /// Only the last page is guarded, to tell when the count is over.
+    Counting,
+    Counted,
     Mended,
 }
 
@@ -68,11 +72,11 @@ fn disguise_if(is_source: bool, facts: usize, result: usize) -> usize {
 pub fn map(file: c_int, length: usize) -> Option<usize> {
     const PRIVATE_MEMORY: c_int = 0x22;
     (stage() == Stage::Open(file) && length == request::number(Field::Room)).then_some(())?;
-    let (page, preamble) = (system::getpagesize() as usize, request::number(Field::PreambleLength));
+    let (page, preamble) = (system::getpagesize() as usize, preamble().len());
     let memory = system::map(0, length + 2 * page, READ_AND_WRITE, PRIVATE_MEMORY, -1, 0);
     let start = Some(memory).filter(|&memory| memory != usize::MAX)? + page - preamble % page;
     let text = unsafe { core::slice::from_raw_parts_mut(start as *mut u8, length) };
-    text[..preamble].copy_from_slice(request::bytes(Field::Text, preamble));
+    text[..preamble].copy_from_slice(self::preamble());
     text[preamble..].fill(b' ');
     text[length - PADDING_END.len()..].copy_from_slice(PADDING_END);
     unsafe { (STAGE, TEXT) = (Stage::Mapped, (start, length)) };
@@ -80,9 +84,15 @@ pub fn map(file: c_int, length: usize) -> Option<usize> {
     Some(start)
 }
 
-fn protect_the_rest(protection: c_int) {
-    let ((start, room), preamble) = (unsafe { TEXT }, request::number(Field::PreambleLength));
-    assert!(unsafe { system::mprotect(start + preamble, room + 1 - preamble, protection) } == 0);
+fn preamble() -> &'static [u8] {
+    request::bytes(Field::Text, request::number(Field::PreambleLength))
+}
+
+/// Protects the padding, but for this many pages at its end.
+fn protect_padding(protection: c_int, pages_left: usize) {
+    let ((start, room), page) = (unsafe { TEXT }, system::getpagesize() as usize);
+    let length = (room - preamble().len()).next_multiple_of(page) - pages_left * page;
+    assert!(unsafe { system::mprotect(start + preamble().len(), length, protection) } == 0);
 }
 
 /// Says whether the source is guarded. The compiler takes the source's checksum as soon as it has mapped it,
@@ -90,32 +100,54 @@ fn protect_the_rest(protection: c_int) {
 pub fn guard() -> bool {
     const WITH_FACTS_AND_UNBLOCKED: c_int = 0x4000_0004;
     if stage() == Stage::Mapped {
-        if mend::has_counted_lines(unsafe { TEXT.1 }) {
-            log::note(
-                event::CANNOT_PAUSE,
-                0,
-                c"a warning or __LINE__ comes before the source's first #include",
-            );
-            system::_exit(1);
-        }
         let handler = on_fault as *const () as usize;
         let own = SignalAction { handler, flags: WITH_FACTS_AND_UNBLOCKED, ..SignalAction::default() };
         let (_, usual) = unsafe { GUARDED.insert((Mends::find(TEXT.1), SignalAction::default())) };
         unsafe { system::sigaction(SEGMENTATION_FAULT, &own, Some(usual)) };
+    }
+    if matches!(stage(), Stage::Mapped | Stage::Counted) {
         unsafe { STAGE = Stage::Guarded };
-        protect_the_rest(0);
+        protect_padding(0, 0);
     }
     stage() == Stage::Guarded
 }
 
+/// Says whether a touch of the padding is part of the count of lines, and moves the guard out of its way.
+fn lets_count_pass(stack: usize) -> bool {
+    let (next, protection, pages_left) = match stage() {
+        Stage::Guarded if mend::is_counting_lines(preamble(), stack) => (Stage::Counting, READ_AND_WRITE, 1),
+        Stage::Counting => (Stage::Counted, 0, 2),
+        _ => return false,
+    };
+    if next == Stage::Counted {
+        protect_padding(READ_AND_WRITE, 0);
+    }
+    protect_padding(protection, pages_left);
+    unsafe { STAGE = next };
+    true
+}
+
 /// After any other fault this only returns, and the fault happens again for the compiler's own handler.
-extern "C" fn on_fault(_: c_int, fault: &[usize; 3], _: usize) {
+extern "C" fn on_fault(_: c_int, fault: &[usize; 3], context: &[usize; 64]) {
+    const STACK_POINTER: usize = if cfg!(target_arch = "x86_64") { 20 } else { 54 };
     let (Some((mends, usual)), (start, room)) = (unsafe { (GUARDED.as_mut(), TEXT) }) else { return };
+    let is_in_source = (start..=start + room).contains(&fault[2]);
+    if is_in_source && lets_count_pass(context[STACK_POINTER]) {
+        return;
+    }
     unsafe { system::sigaction(SEGMENTATION_FAULT, usual, None) };
-    if (start..=start + room).contains(&fault[2]) {
+    if is_in_source {
         let error = *system::__errno_location();
-        protect_the_rest(READ_AND_WRITE);
+        protect_padding(READ_AND_WRITE, 0);
         mends.find_ends(start + room);
+        if !mends.find_lines(preamble(), room) {
+            log::note(
+                event::CANNOT_PAUSE,
+                0,
+                c"the compiler has counted the source's lines, and splitcc cannot undo that",
+            );
+            system::_exit(1);
+        }
         pause::pause();
 
         let text = request::bytes(Field::Text, request::number(Field::TextLength));

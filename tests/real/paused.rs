@@ -12,6 +12,13 @@ pub fn register(suite: &mut Suite) {
             move |sandbox| traps(sandbox, driver),
         );
     }
+    for driver in ["clang15", "clang18", "clang22"] {
+        suite.add(
+            format!("a #define or a warning does not end the headers [{driver}]"),
+            &[driver],
+            move |sandbox| counted_lines(sandbox, driver),
+        );
+    }
     for driver in ["hipcc5", "hipcc7", "clang19"] {
         let (compiler, needs) = tools::hip(driver);
         suite.add(format!("HIP's own headers, in C++20 [{driver}]"), &needs, move |sandbox| {
@@ -91,6 +98,29 @@ fn traps(sandbox: &Sandbox, driver: &str) {
         sandbox.write("k.hip", format!("#include \"h.h\"\n{body}\n")).run("touch -d 2021-02-03 k.hip").ok();
         build(sandbox, &command(driver, flags));
         assert_eq!(steps(sandbox, "headers")[0], "reused", "{header}");
+    }
+}
+
+/// Each of these makes clang count the source's lines. The job is paused after `late.h` if it knows that file.
+fn counted_lines(sandbox: &Sandbox, driver: &str) {
+    let long_comment = "// A licence.\n".repeat(300);
+    sandbox.write("noisy.h", "#warning in a header\n");
+    for (option, top) in [
+        ("-include", "#define USE_GPU\n"),
+        ("-include", "// A comment.\r\n#include \"noisy.h\"\r\n#undef NDEBUG\r\n"),
+        ("-I", "#define USE_GPU\n"),
+        ("-I", &format!("{long_comment}#warning first\n")),
+    ] {
+        let line = command(driver, "").replace("-include", option);
+        for (round, body) in ["int a;\n", "\n\nint line = __LINE__;\n#warning last\n"].into_iter().enumerate()
+        {
+            if round == 0 {
+                sandbox.write("late.h", "int late;\n").run("splitcc cache --stop").ok();
+            }
+            let verdict = build(sandbox.write("k.hip", format!("{top}#include \"late.h\"\n{body}")), &line);
+            assert_eq!(verdict == "reused", round == 1, "{top}");
+        }
+        assert_matches(&build(sandbox.write("late.h", "int other;\n"), &line), "late.h changed");
     }
 }
 
@@ -214,12 +244,6 @@ fn doubts(sandbox: &Sandbox) {
         build(sandbox, &line);
         sandbox.write("k.hip", format!("{source}void f(int);\n"));
         assert_matches(&build(sandbox, &line), wanted);
-    }
-    // With no forced include, this warning comes before the job has asked anything.
-    let line = command("clang22", "").replace("-include", "-I");
-    for body in ["void f();\n", "\n\nint line = __LINE__;\n"] {
-        sandbox.write("h.h", "").write("k.hip", format!("#warning first\n#include \"h.h\"\n{body}"));
-        assert_matches(&build(sandbox, &line), "comes before the source's first #include");
     }
 
     // The copy builds this module in the temporary folder of its first build, which is gone, and says so.

@@ -16,7 +16,7 @@ use crate::jobs::{flags, trial};
 
 const HEADER: &str = "#ifdef __HIP__\n#define BOTH __attribute__((host, device, used))\n#else\n#define BOTH\n#endif\n\
                       BOTH inline int twice(int a) { return 2 * a; }\n";
-const PREAMBLE: &str = "// A sample.\n#include <sample.h>\n";
+const PREAMBLE: &str = "#include <sample.h>\n";
 const FIRST: &str = "BOTH int first(int a) { return twice(a) + 1; }\n";
 const LONGER: &str =
     "\n\nBOTH int longer(int a) { return twice(a) + __LINE__ + __TIMESTAMP__[a]; }\n#warning at the end\n";
@@ -60,11 +60,16 @@ fn try_sample(job: &Job, cx: &StepContext) -> Result<()> {
             Ok(finished)
         };
 
-    // A header's warning makes the compiler count the source's lines, so it pauses at another place.
-    for (warning, edits) in [("#warning in a header\n", &[LONGER][..]), ("", &[LONGER, SHORTER])] {
+    // A warning makes the compiler count the source's lines. For the first it pauses in the middle of that, and for the
+    // second the finished count must be undone.
+    for (start, warning, edits) in [
+        ("", "#warning in a header\n", &[LONGER][..]),
+        ("#warning first\n", "\n", &[LONGER]),
+        ("", "", &[LONGER, SHORTER]),
+    ] {
         fs::write(late.join("sample.h"), [warning, HEADER].concat())?;
-        let first = build("", FIRST, None, false)?;
-        let result = edits.iter().try_for_each(|body| build("", body, Some(&first), true).map(drop));
+        let first = build(start, FIRST, None, false)?;
+        let result = edits.iter().try_for_each(|body| build(start, body, Some(&first), true).map(drop));
         first.pauses.iter().for_each(|pause| pause.process.kill());
         result?;
 
@@ -76,10 +81,5 @@ fn try_sample(job: &Job, cx: &StepContext) -> Result<()> {
         fs::write(changed.join("sample.h"), HEADER)?;
         ensure!(!holds(), "splitcc does not see which headers the job reads");
     }
-    // With this warning it counts them before the source is guarded, and the job must give up.
-    ensure!(
-        build("#warning first\n", FIRST, None, false).is_err(),
-        "splitcc does not see the compiler count lines"
-    );
     Ok(())
 }
