@@ -41,11 +41,9 @@ pub enum Field {
     Listing,
     /// The text's MD5 in hex, and then each hash that a release of LLVM may take of those digits, in 32 bits.
     Checksum,
-    /// The same for the preamble, padded to fill the room.
+    /// The same for the preamble, padded to fill the room. It stays the last field.
     PaddedChecksum,
 }
-
-pub const FIELDS: usize = Field::PaddedChecksum as usize + 1;
 
 /// An event in the log is these numbers, of 64 bits each, and then a name: its kind, a number, the processor
 /// time in nanoseconds, an [`Answer`], and the name's length.

@@ -13,13 +13,15 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 
 pub use events::{Event, decode, encode, first_change};
-use protocol::{EVENT_WORDS, FIELDS, Field, REQUEST_VARIABLE};
+use protocol::{EVENT_WORDS, Field, REQUEST_VARIABLE};
 
 use super::children::{Output, Watch};
 use super::session::StepContext;
 use crate::os::{self, Process, os_str};
 
 pub const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
+
+const FIELDS: usize = Field::PaddedChecksum as usize + 1;
 
 /// A job's run. It has events only if the library was inside it.
 #[derive(Default)]
