@@ -79,9 +79,9 @@ pub fn edit_loop(sandbox: &Sandbox, limits: &mut Limits) {
     };
     LAMBDAS.write(sandbox);
     for part in [2, 3] {
-        sandbox
-            .run(&rdc(SPLIT, part).replace("k.o", &format!("{part}.o")).replace("fixed", &part.to_string()))
-            .ok();
+        sandbox.write(&format!("{part}.cpp"), format!("// Part {part}.\n{}", sandbox.read("k.cpp")));
+        let line = rdc(SPLIT, part).replace("k.cpp -o k.o", &format!("{part}.cpp -o {part}.o"));
+        sandbox.run(&line.replace("fixed", &part.to_string())).ok();
     }
     let program = |start: &str| {
         format!(
