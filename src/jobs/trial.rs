@@ -16,17 +16,16 @@ pub fn is_for_samples(flag: &Flag) -> bool {
 
 /// An error says what went wrong with the sample. `key` tells this kind of trial from others.
 ///
-/// A success holds for the compiler, with the job's unknown flags and those that have one of these `starts`. A
-/// failure may have come from any flag, or from the machine, so it holds only for the very same flags, for a day.
+/// A success holds for the compiler, with the job's unknown flags and each flag that `matters`. A failure
+/// may have come from any flag, or from the machine, so it holds only for the very same flags, for a day.
 pub fn pass(
     mut key: Key,
     job: &Job,
-    starts: &[&str],
+    matters: impl Fn(&Flag) -> bool,
     cx: &StepContext,
     try_sample: impl Fn() -> Result<()>,
 ) -> Result<()> {
-    let counts =
-        |flag: &Flag| matches!(flag.effect, Effect::Action | Effect::Unknown) || flag.starts_with(starts);
+    let counts = |flag: &Flag| matches!(flag.effect, Effect::Action | Effect::Unknown) || matters(flag);
     key.word(cx.session.tool(job.program())?).words(without_paths(job, counts));
     let (cache, mut today) = (&cx.session.store()?.folder, key.clone());
     today.words(without_paths(job, |flag| flag.effect.reaches_back_end()));

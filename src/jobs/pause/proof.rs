@@ -24,7 +24,8 @@ const SHORTER: &str = "BOTH int f() { return 2; }";
 
 pub fn check(job: &Job, cx: &StepContext) -> Result<()> {
     let key = Key::new("splitcc pause trial 1").bytes(observe::LIBRARY).clone();
-    trial::pass(key, job, &["-triple", "-debug-info", "-dwarf-version"], cx, || try_sample(job, cx))
+    let matters = |flag: &flags::Flag| flag.starts_with(&["-triple", "-debug-info", "-dwarf-version"]);
+    trial::pass(key, job, matters, cx, || try_sample(job, cx))
         .map_err(|failure| anyhow!("pausing failed its test on this compiler, with these flags: {failure}"))
 }
 

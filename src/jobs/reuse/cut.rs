@@ -43,7 +43,11 @@ pub fn front_end(job: &Job, bitcode: &Path) -> Job {
 
 /// The job from that bitcode on, with every warning on but those that the `hiding` flags turn off.
 fn back_end(job: &Job, bitcode: &Path, hiding: &[&OsStr]) -> Job {
-    let added = ["-Weverything".as_ref()].into_iter().chain(hiding.iter().copied());
+    let mut added = [&["-Weverything".as_ref()], hiding].concat();
+    if !job.has("-emit-obj") && job.starting_with(&["-debug-info-kind="]).is_none() {
+        // LLVM strips a module that it reads with no debug info, and that adds a kind of metadata to its bitcode.
+        added.extend(["-mllvm", "-disable-auto-upgrade-debug-info"].map(OsStr::new));
+    }
     flags::with_source(flags::edit(job, trial::is_for_samples, added), bitcode).with_value("-x", "ir")
 }
 
@@ -66,7 +70,7 @@ pub fn run_back_end(job: &Job, bitcode: &Path, hiding: &[&OsStr], cx: &StepConte
 }
 
 /// Whether the two halves give the whole job's bytes. A vendor's clang may do more in one piece, and so
-/// may a flag that splitcc does not know. So each compiler is tried on a sample, once for each set of such flags.
+/// may any flag. So each compiler is tried on a sample, once for each set of flags that its back end gets.
 pub fn is_exact(job: &Job, cx: &StepContext) -> bool {
     let try_sample = || -> Result<()> {
         let folder = cx.new_folder()?;
@@ -84,7 +88,7 @@ pub fn is_exact(job: &Job, cx: &StepContext) -> bool {
         && trial::pass(
             Key::new("splitcc cut trial 1"),
             job,
-            &[DISCARDS_NAMES, "-gheterogeneous"],
+            |flag| flag.effect.reaches_back_end(),
             cx,
             try_sample,
         )
