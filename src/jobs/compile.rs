@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use anyhow::{Context, Result};
+use memchr::memmem;
 
 use super::flags;
 use super::mutex::lock;
@@ -18,6 +19,7 @@ use crate::invocation::listing;
 use crate::os;
 
 pub const DEPFILE: &str = "-dependency-file";
+pub const NO_VERIFIER: &str = "-disable-llvm-verifier";
 
 pub struct Compile {
     /// Several jobs may name one depfile, so here each writes one of its own.
@@ -64,14 +66,19 @@ impl Compile {
     /// Runs `variant`, which is this job or one made from it, and shows its messages as they come. What an
     /// earlier run has shown is not shown again.
     pub fn run(&self, cx: &StepContext, variant: &Job) -> Result<Run> {
-        let (transcript, speed) = (&cx.session.transcript, cx.session.settings.speed);
-        let show = &mut |line: &[u8]| {
-            // A later run may have more to say before the count.
-            transcript.say(cx.rank, before_count(line));
-            ControlFlow::Continue(())
-        };
+        let adds_verifier = self.job.has(NO_VERIFIER) && !variant.has(NO_VERIFIER);
+        let run = self.resume_or_start(cx, variant, adds_verifier)?;
+        if adds_verifier && run.output.succeeded() {
+            let mut show = show_from_start(cx, false);
+            run.output.stderr.split_inclusive(|&byte| byte == b'\n').for_each(|line| _ = show(line));
+        }
+        Ok(run)
+    }
+
+    fn resume_or_start(&self, cx: &StepContext, variant: &Job, adds_verifier: bool) -> Result<Run> {
+        let speed = cx.session.settings.speed;
         if speed.precompile && self.is_offload_pass() {
-            transcript.rewind(cx.rank);
+            let show = &mut show_from_start(cx, adds_verifier);
             let (run, verdict) = match pause::run(variant, &self.pass, cx, show) {
                 Ok((run, verdict)) => (Some(run), verdict),
                 Err(reason) => (None, Err(reason.to_string())),
@@ -81,7 +88,7 @@ impl Compile {
                 return Ok(run);
             }
         }
-        transcript.rewind(cx.rank);
+        let show = &mut show_from_start(cx, adds_verifier);
         // Reusing device code needs to know which files the job has read.
         match speed.incremental && variant.has("-fcuda-is-device") {
             true => observe::run(&|| variant.command(), cx, show),
@@ -97,6 +104,30 @@ impl Compile {
             (None, _) => Ok(()),
         }
     }
+}
+
+/// Shows the lines of one run. A verifier's complaints are not the user's, and look like any other text. So where
+/// one `may_complain`, the lines wait for an error in the source, after which it does not run.
+fn show_from_start<'a>(
+    cx: &'a StepContext,
+    mut may_complain: bool,
+) -> impl FnMut(&[u8]) -> ControlFlow<()> + 'a {
+    cx.session.transcript.rewind(cx.rank);
+    let mut waiting = Vec::new();
+    move |line| {
+        // A later run may have more to say before the count.
+        waiting.extend(before_count(line));
+        may_complain &= memmem::find(line, b"error: ").is_none() || is_back_end_error(&waiting);
+        if !may_complain {
+            cx.session.transcript.say(cx.rank, &std::mem::take(&mut waiting));
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+/// Whether LLVM has given up, as it does on a module that its verifier refuses.
+pub fn is_back_end_error(messages: &[u8]) -> bool {
+    memmem::find(messages, b"error in backend").is_some()
 }
 
 /// A line of messages without the count that ends them, as in `1 warning generated when compiling for host.`

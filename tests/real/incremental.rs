@@ -392,6 +392,17 @@ pub fn register(suite: &mut Suite) {
             assert_matches(&steps(sandbox, "device")[0], wanted);
         }
     });
+    // For a virtual base, clang 15 casts between address spaces in a way that its own reader rewrites.
+    suite.add("invalid bitcode is never read back", &["clang15"], |sandbox| {
+        let source = "#include \"h.h\"\n#warning shown once\nstruct A { virtual __device__ void f(); };\n\
+                      struct B : virtual A { __device__ B(); };\n__device__ B::B() {}\n";
+        let line = compile_line(&tools::tiny("clang15"), "auto", "-g -fgpu-rdc", TWO);
+        for (speed, below) in [(FAST, ""), (PAUSING, ""), (PAUSING, "int more;\n")] {
+            sandbox.write("h.h", "").write("k.hip", format!("{source}{below}"));
+            assert_eq!(difference(sandbox, speed, &line, &["k.o", "k.d"]), None);
+            assert_matches(&steps(sandbox, "device")[0], "invalid bitcode");
+        }
+    });
     suite.add("a header that leaves no code behind may change", &["clang22"], |sandbox| {
         sandbox.write("k.hip", "#include \"h.h\"\n__global__ void k(int* p) { nothing(); *p = 1; }\n");
         for (below, wanted) in [("", "not been built"), ("int more;\n", "^reused")] {

@@ -11,6 +11,7 @@ use memchr::memmem;
 use crate::argument::job::Job;
 use crate::bitcode;
 use crate::cache::Key;
+use crate::jobs::compile::{NO_VERIFIER, is_back_end_error};
 use crate::jobs::flags::{self, Effect};
 use crate::jobs::session::StepContext;
 use crate::jobs::trial;
@@ -35,10 +36,11 @@ extern \"C\" __attribute__((global)) void strict(float* a, double* b) {
 ";
 
 /// The job up to unoptimised bitcode. The order of each value's uses goes with it, since that steers the
-/// optimiser.
+/// optimiser. It must be verified: clang sometimes makes an invalid module, which its reader would change in silence.
 pub fn front_end(job: &Job, bitcode: &Path) -> Job {
     let action = ["-emit-llvm-bc", "-emit-llvm-uselists", "-disable-llvm-passes"];
-    flags::edit(job, |flag| flag.effect != Effect::Action, action).with_value("-o", bitcode)
+    flags::edit(job, |flag| flag.effect != Effect::Action && flag.name() != NO_VERIFIER, action)
+        .with_value("-o", bitcode)
 }
 
 /// The job from that bitcode on, with every warning on but those that the `hiding` flags turn off.
@@ -54,10 +56,10 @@ fn back_end(job: &Job, bitcode: &Path, hiding: &[&OsStr]) -> Job {
 /// The seconds that the back end took, or `None` if it printed anything. It is ended at its first message.
 pub fn run_back_end(job: &Job, bitcode: &Path, hiding: &[&OsStr], cx: &StepContext) -> Result<Option<f64>> {
     let back = cx.run_watching(back_end(job, bitcode, hiding).command(), &mut |_| ControlFlow::Break(()))?;
-    let says = |text: &str| memmem::find(&back.stderr, text.as_bytes()).is_some();
     // Only the driver can report a crash, and running the whole job first would make three runs.
-    let has_died =
-        says("error in backend") || says("PLEASE submit") || (back.is_silent() && !back.succeeded());
+    let has_died = is_back_end_error(&back.stderr)
+        || memmem::find(&back.stderr, b"PLEASE submit").is_some()
+        || (back.is_silent() && !back.succeeded());
     ensure!(!has_died, "{} failed", job.tool());
     if !back.succeeded() || !back.is_silent() {
         return Ok(None);
