@@ -122,6 +122,7 @@ pub fn wheel(input: &[u8]) {
 pub fn bitcode(input: &[u8]) {
     let bytes = [crate::bitcode::MAGIC, input].concat();
     let _ = crate::bitcode::debug_info(&bytes);
+    let _ = crate::bitcode::intrinsics(&bytes);
     let _ = crate::bitcode::without_value_names(&bytes);
     let new_line = |_: &[u8], line: u64| line.checked_add(100);
     let moved = crate::bitcode::with_positions(&bytes, &new_line, &|text| Some(text.to_vec()));

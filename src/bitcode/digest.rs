@@ -12,8 +12,8 @@ use serde::{Deserialize, Serialize};
 
 use super::stream::{self, Visitor};
 use super::{
-    FUNCTION_BLOCK, LEXICAL_BLOCK, METADATA_BLOCK, METADATA_TEXTS, MODULE_BLOCK, SUBPROGRAM, SYMBOL_BLOCK,
-    TYPE_BLOCK, TYPE_NAME, line_fields, names,
+    FUNCTION_BLOCK, LEXICAL_BLOCK, METADATA_BLOCK, METADATA_TEXTS, MODULE_BLOCK, NAME_BLOCK, SUBPROGRAM,
+    SYMBOL_BLOCK, TYPE_BLOCK, TYPE_NAME, line_fields, names,
 };
 
 /// Each list is in the order of first use, so two modules with one digest have matching lists.
@@ -57,7 +57,6 @@ pub fn digest(bytes: &[u8]) -> Option<Digest> {
 const CONSTANTS_BLOCK: u64 = 11;
 const ATTACHMENT_BLOCK: u64 = 16;
 const KIND_BLOCK: u64 = 22;
-const NAME_BLOCK: u64 = 23;
 /// A summary of the module for linkers, which adds nothing to it.
 const LINKER_BLOCK: u64 = 25;
 

@@ -2,6 +2,7 @@
 //! other positions.
 
 mod digest;
+mod intrinsics;
 pub mod names;
 mod rewrite;
 mod stream;
@@ -9,6 +10,7 @@ mod stream;
 use std::ops::Range;
 
 pub use digest::{Digest, Positions, digest};
+pub use intrinsics::intrinsics;
 pub use rewrite::{with_positions, without_value_names};
 
 use crate::settings::DebugInfo;
@@ -20,6 +22,7 @@ const FUNCTION_BLOCK: u64 = 12;
 const SYMBOL_BLOCK: u64 = 14;
 const METADATA_BLOCK: u64 = 15;
 const TYPE_BLOCK: u64 = 17;
+const NAME_BLOCK: u64 = 23;
 
 /// The codes of some records, each in the block that its name suggests.
 const TYPE_NAME: u64 = 19;

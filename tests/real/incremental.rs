@@ -403,6 +403,15 @@ pub fn register(suite: &mut Suite) {
             assert_matches(&steps(sandbox, "device")[0], "invalid bitcode");
         }
     });
+    suite.add("a retired intrinsic stays as the source names it", &["clang22"], |sandbox| {
+        let source = "__device__ float scale(float, int) __asm(\"llvm.amdgcn.ldexp.f32\");\n\
+                      __global__ void k(float* p) { *p = scale(*p, 3); }\n";
+        let line = compile_line(&tools::tiny("clang22"), "auto", "-g -fgpu-rdc", TWO);
+        for (below, wanted) in [("", "not been built"), ("int more;\n", "^reused")] {
+            assert_same(sandbox.write("k.hip", format!("{source}{below}")), &line, &["k.o"]);
+            assert_matches(&steps(sandbox, "device")[0], wanted);
+        }
+    });
     suite.add("a header that leaves no code behind may change", &["clang22"], |sandbox| {
         sandbox.write("k.hip", "#include \"h.h\"\n__global__ void k(int* p) { nothing(); *p = 1; }\n");
         for (below, wanted) in [("", "not been built"), ("int more;\n", "^reused")] {

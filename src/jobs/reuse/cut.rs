@@ -5,16 +5,17 @@ use std::fs;
 use std::ops::ControlFlow;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use memchr::memmem;
 
 use crate::argument::job::Job;
 use crate::bitcode;
-use crate::cache::Key;
+use crate::cache::{Key, answers};
 use crate::jobs::compile::{NO_VERIFIER, is_back_end_error};
 use crate::jobs::flags::{self, Effect};
 use crate::jobs::session::StepContext;
 use crate::jobs::trial;
+use crate::os;
 
 const DISCARDS_NAMES: &str = "-discard-value-names";
 
@@ -69,6 +70,29 @@ pub fn run_back_end(job: &Job, bitcode: &Path, hiding: &[&OsStr], cx: &StepConte
         fs::write(output, bitcode)?;
     }
     Ok(Some(back.seconds))
+}
+
+/// Whether the back end would read each intrinsic as it stands. A source can name one that LLVM has retired, and only
+/// the reader replaces that. Each name is tried once for each compiler.
+pub fn keeps_intrinsics(job: &Job, bitcode: &Path, cx: &StepContext) -> Result<bool> {
+    let (bytes, tool, cache) =
+        (os::map(bitcode)?, cx.session.tool(job.program())?, &cx.session.store()?.folder);
+    let key = |name: &[u8]| Key::new("splitcc intrinsic 1").word(&tool).bytes(name).clone();
+    let mut untried = bitcode::intrinsics(&bytes).context("the bitcode is not sound")?;
+    untried.retain(|name| answers::remember(cache, &key(name), || None::<()>).is_none());
+    if untried.is_empty() {
+        return Ok(true);
+    }
+    let copy = bitcode.with_extension("copy");
+    if !cx.run(&front_end(&back_end(job, bitcode, &[]), &copy))?.succeeded() {
+        return Ok(false);
+    }
+    let copy = os::map(&copy)?;
+    let kept = bitcode::intrinsics(&copy).unwrap_or_default();
+    for name in untried.intersection(&kept) {
+        answers::remember(cache, &key(name), || Some(()));
+    }
+    Ok(untried.is_subset(&kept))
 }
 
 /// Whether the two halves give the whole job's bytes. A vendor's clang may do more in one piece, and so

@@ -191,7 +191,11 @@ impl Reusable for Device<'_> {
             Some(front) if self.whole.is_none() && !front.output.succeeded() => {
                 return Ok(front.output.clone());
             }
-            Some(front) if self.is_cut && self.whole.is_none() => {
+            Some(front)
+                if self.is_cut
+                    && self.whole.is_none()
+                    && cut::keeps_intrinsics(&self.compile.job, &self.bitcode(), self.cx)? =>
+            {
                 let hiding = self.message_inputs().map(|inputs| inputs.hiding_flags()).unwrap_or_default();
                 // A back end that reads bitcode words its messages differently, so only the whole job has the real ones.
                 if let Some(seconds) =
