@@ -28,6 +28,8 @@ pub fn merge(policy: &mut Policy, text: &str, path: Option<Rc<Path>>, warning_id
         let is_repeated = ["duplicate key", "cannot extend"].iter().any(|start| error.message().starts_with(start));
         let fix = if is_repeated {
             "; move these settings into the table that the file already has for them, and keep one line for each key"
+        } else if line.contains('\u{a0}') {
+            "; the line has a no-break space, so use a plain space there"
         } else {
             ""
         };

@@ -115,6 +115,7 @@ fn a_bad_policy_names_the_line_and_the_fix_and_starts_nothing() {
     sandbox.recorder("bin/clang++");
     let cases: &[(&[u8], &str)] = &[
         (b"profile = debug", "not valid TOML.*`profile = debug`"),
+        (b"fast =\xc2\xa0true", "no-break space"),
         (b"profil = 'debug'", "unknown key `profil`; did you mean `profile`"),
         (b"profile = 'relase'", "did you mean `release`"),
         (b"[profiles.debgu]", "did you mean `debug`"),
