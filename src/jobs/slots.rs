@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
 
 use super::mutex::lock;
 use crate::os::Process;
@@ -58,7 +58,9 @@ impl Drop for Slot<'_> {
 }
 
 fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
+    static CORES: LazyLock<usize> =
+        LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    *CORES
 }
 
 impl Slots {
@@ -81,13 +83,14 @@ impl Slots {
     pub fn try_take(&self) -> Option<Slot<'_>> {
         let mut taken = lock(&self.taken);
         if taken.count > 0 {
-            let has_room = match self.jobs {
-                Jobs::Count(limit) => taken.count < limit,
-                Jobs::Auto => {
-                    taken.count < cores() && os::free_memory() >= MEMORY_FOR_A_JOB * (taken.count as u64 + 1)
-                }
-            };
-            taken.tokens.push(has_room.then(|| self.take_token())??);
+            let limit = if let Jobs::Count(limit) = self.jobs { limit } else { cores() };
+            // A busy build asks this many times a second, and the free memory is slow to read, so that comes last.
+            let token = (taken.count < limit).then(|| self.take_token())??;
+            if self.jobs == Jobs::Auto && os::free_memory() < MEMORY_FOR_A_JOB * (taken.count as u64 + 1) {
+                self.give_back(Some(token));
+                return None;
+            }
+            taken.tokens.push(token);
         }
         taken.count += 1;
         Some(Slot(self))
