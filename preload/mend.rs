@@ -3,6 +3,7 @@
 //!
 //! Each is found in the heap by its value. splitcc proves on each compiler that these are all there is.
 
+use core::ops::Range;
 use core::slice::from_raw_parts_mut;
 
 use crate::protocol::{Field, PADDING_END};
@@ -40,8 +41,15 @@ fn at<T>(address: usize) -> &'static mut T {
     unsafe { &mut *(address as *mut T) }
 }
 
-/// The heap is all private memory that no file backs, but for the stack.
+/// The heap is all private memory that no file backs, but for the stack. The kernel may list it in parts that
+/// touch. Those are joined, since the last three words of each region are left out.
 fn for_each_heap_region(mut each: impl FnMut(&[usize])) {
+    let mut finish = |region: Range<usize>| {
+        if !region.is_empty() {
+            each(unsafe { from_raw_parts_mut(region.start as *mut usize, region.len() / 8 - 3) });
+        }
+    };
+    let mut region = 0..0;
     let (file, mut line, mut length) = (system::open(c"/proc/self/maps", 0), [0; 256], 0);
     system::read_pieces(file, |piece| {
         for &byte in piece {
@@ -53,11 +61,15 @@ fn for_each_heap_region(mut each: impl FnMut(&[usize])) {
                     let mut rest = text.as_ptr();
                     let start = unsafe { system::strtoul(rest, &mut rest, 16) };
                     let end = unsafe { system::strtoul(rest.add(1), &mut rest, 16) };
-                    each(unsafe { from_raw_parts_mut(start as *mut usize, (end - start) / 8 - 3) });
+                    if start != region.end {
+                        finish(core::mem::replace(&mut region, start..end));
+                    }
+                    region.end = end;
                 }
             }
         }
     });
+    finish(region);
     system::close(file);
 }
 
