@@ -22,6 +22,7 @@ use crate::os::{self, Process, os_str};
 pub const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
 
 const FIELDS: usize = Field::PaddedChecksum as usize + 1;
+const TUNABLES: &str = "GLIBC_TUNABLES";
 
 /// A job's run. It has events only if the library was inside it.
 #[derive(Default)]
@@ -89,6 +90,10 @@ impl Request {
         let mut libraries = path(self.hold(LIBRARY)?).into_os_string();
         libraries.extend(std::env::var_os("LD_PRELOAD").map(|own| [":".into(), own]).into_iter().flatten());
         command.env("LD_PRELOAD", libraries).env(os_str(REQUEST_VARIABLE.to_bytes()), path(self.seal()?));
+        // A heap of huge pages takes fewer page faults, which pays for those that a pause adds.
+        if std::env::var_os(TUNABLES).is_none() {
+            command.env(TUNABLES, "glibc.malloc.hugetlb=1");
+        }
         Ok(command)
     }
 
