@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use crate::support::{Run, Sandbox, tools};
-use crate::{Limits, median};
+use crate::{Limits, median, race};
 
 pub const SPLIT: &str = "plain/splitcc";
 pub const FAST: &str = "plain/splitcc --fast";
@@ -219,12 +219,15 @@ pub fn cold(sandbox: &Sandbox, limits: &mut Limits) {
 }
 
 fn full_store(sandbox: &Sandbox, line: &str, limits: &mut Limits) {
-    let hit = || median((0..5).map(|_| seconds(sandbox, line)).collect());
-    let with_few = hit();
+    let with_few = format!("SPLITCC_CACHE_DIR={}", sandbox.path("few").display());
     (0..100_000).for_each(|index| {
         _ = sandbox.write(&format!(".cache/splitcc/device/{:02x}/{index:038x}", index % 256), [0; 100])
     });
-    limits.at_most("a hit among 100,000 entries / among a few", hit() / with_few, 1.1);
+    sandbox.run("sync").ok();
+    sandbox.run(&format!("{with_few} {line}")).ok();
+    let times = race(&mut [sandbox.run(line), sandbox.run(&format!("{with_few} {line}"))], 15);
+    sandbox.run(&format!("{with_few} plain/splitcc cache --stop")).ok();
+    limits.at_most("a hit among 100,000 entries / among a few", times[0] / times[1], 1.1);
 
     // `time` would report the largest child, so this reads splitcc's own peak while it runs.
     let mut child = sandbox.run(line).spawn().unwrap();
