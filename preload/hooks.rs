@@ -26,8 +26,13 @@ macro_rules! replace {
             // Only the real function may change `errno`.
             let error = core::cell::Cell::new(*system::__errno_location());
             let $call = &|| {
-                *system::__errno_location() = error.get();
-                (real(a, b, c, d, e), error.set(*system::__errno_location())).0
+                *system::__errno_location() = 0;
+                let result = real(a, b, c, d, e);
+                assert!(!system::is_starved() || !log::is_on());
+                if *system::__errno_location() != 0 {
+                    error.set(*system::__errno_location());
+                }
+                result
             };
             let $arguments = [a, b, c, d, e];
             let result = if log::is_on() { $body } else { $call() };

@@ -51,6 +51,7 @@ fn for_each_heap_region(mut each: impl FnMut(&[usize])) {
     };
     let mut region = 0..0;
     let (file, mut line, mut length) = (system::open(c"/proc/self/maps", 0), [0; 256], 0);
+    assert!(file >= 0);
     system::read_pieces(file, |piece| {
         for &byte in piece {
             (line[length], length) = (byte, (length + 1).min(line.len() - 1));

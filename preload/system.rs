@@ -59,9 +59,19 @@ pub fn open(path: &CStr, flags: c_int) -> c_int {
     const NEVER_A_CONTROLLING_TERMINAL: c_int = 0o400;
     let flags = flags | NEVER_A_CONTROLLING_TERMINAL;
     let low = unsafe { syscall(by_processor(257, 56), WORKING_FOLDER, path.as_ptr(), flags, 0o666) } as c_int;
+    assert!(low >= 0 || !is_starved());
     let high = duplicate(low);
     close(low);
     high
+}
+
+/// Whether the last call failed for want of memory or of descriptors. The plain job might have had enough, so
+/// the compiler must not act on such an answer.
+pub fn is_starved() -> bool {
+    const NO_MEMORY: c_int = 12;
+    const NO_FILES_IN_SYSTEM: c_int = 23;
+    const NO_FILES_IN_PROCESS: c_int = 24;
+    matches!(*__errno_location(), NO_MEMORY | NO_FILES_IN_SYSTEM | NO_FILES_IN_PROCESS)
 }
 
 pub fn duplicate(file: c_int) -> c_int {
