@@ -20,7 +20,10 @@ pub fn register(suite: &mut Suite) {
     add("they keep to their memory, and leave when idle or unlisted", &[], limits);
     add("a clean build leaves a few, and spares a source that is being edited", &[], clean_build);
     add("a resumed job dies with its splitcc, whose files the next one removes", &[], dies_with_splitcc);
-    add("a resumed job that runs out of files leaves the work to the plain job", &[], out_of_files);
+    add("a resumed job that runs out of files or memory leaves the work to the plain job", &[], |sandbox| {
+        starved(sandbox, "--nofile=3");
+        starved(sandbox, "--as=1000000");
+    });
     add("killed, stopped and starved at random, they cost only time", &["make"], harassed);
 }
 
@@ -134,12 +137,18 @@ fn dies_with_splitcc(sandbox: &Sandbox) {
     assert_eq!(sandbox.run("ls -A tmp").ok().stdout, "");
 }
 
-fn out_of_files(sandbox: &Sandbox) {
+fn starved(sandbox: &Sandbox, limit: &str) {
     let line = fast("-fconstexpr-steps=999999999");
-    sandbox.run(&line).quiet();
+    sandbox.run("splitcc cache --clear").ok();
+    sandbox.write("k.hip", SOURCE).run(&line).quiet();
     let all = paused(sandbox);
     let slow = crate::sound::SLOW.replace("90000000", "1000000");
-    sandbox.write("late.h", "").write("k.hip", format!("{SOURCE}{slow}#include \"late.h\"\n"));
+    sandbox
+        .write(
+            "late.h",
+            "#define TEN(x) x x x x x x x x x x\nTEN(TEN(TEN(TEN(TEN(static_assert(1, \"\");)))))\n",
+        )
+        .write("k.hip", format!("{SOURCE}{slow}#include \"late.h\"\n"));
     let running =
         || Vec::from_iter(all.iter().flat_map(|job| copies(job.0)).filter(|&copy| is_running(copy)));
     std::thread::scope(|scope| {
@@ -147,9 +156,9 @@ fn out_of_files(sandbox: &Sandbox) {
         assert!(soon(|| running().len() == 2));
         // By then each copy has opened its outputs, and is at work.
         std::thread::sleep(Duration::from_millis(100));
-        running().iter().for_each(|copy| _ = sandbox.run(&format!("prlimit --nofile=3 --pid {copy}")).ok());
+        running().iter().for_each(|copy| _ = sandbox.run(&format!("prlimit {limit} --pid {copy}")).ok());
     });
-    assert_matches(&sandbox.run("splitcc why").ok().stdout, "did not (run to its end|answer)");
+    assert_matches(&sandbox.run("splitcc why").ok().stdout, r"\Ak.hip.*\n  headers  read again");
 }
 
 fn harassed(sandbox: &Sandbox) {

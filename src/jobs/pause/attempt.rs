@@ -125,11 +125,20 @@ impl<'a> Attempt<'a> {
 
         let mut messages = pause.map(|pause| pause.messages.clone()).unwrap_or_default();
         messages.split_inclusive(|&byte| byte == b'\n').for_each(|line| _ = watch(line));
-        let watch = &mut |line: &[u8]| watch(line.strip_suffix(PAUSE_MARK).unwrap_or(line));
+        let mut has_crashed = false;
+        let watch = &mut |line: &[u8]| {
+            has_crashed |= is_crash_report(line);
+            if has_crashed {
+                ControlFlow::Break(())
+            } else {
+                watch(line.strip_suffix(PAUSE_MARK).unwrap_or(line))
+            }
+        };
         let output = match pause {
             Some(pause) => self.resume(pause.process, watch)?,
             None => self.start(watch)?,
         };
+        ensure!(!has_crashed, "the compiler crashed with splitcc's library inside it");
 
         let mut events = from.map(|(pause, events)| events[..pause.events].to_vec()).unwrap_or_default();
         let (first, skipped) = (events.len(), pause.map_or(0.0, |pause| pause.seconds));
@@ -238,6 +247,11 @@ impl<'a> Attempt<'a> {
             .or_else(|| Some(first_change(variables, &self.folder, &self.cx.session.children)?.1));
         reason.map_or(Ok(()), |reason| Err(anyhow!(reason)))
     }
+}
+
+/// The plain job may not crash, so such a line must not be shown.
+fn is_crash_report(line: &[u8]) -> bool {
+    ["LLVM ERROR: ", "PLEASE ", "terminate called "].iter().any(|start| line.starts_with(start.as_bytes()))
 }
 
 pub fn is_beyond_a_copy(event: &Event, source: &Source) -> Option<String> {
