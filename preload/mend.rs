@@ -16,16 +16,24 @@ struct Places([usize; 32], usize);
 impl Places {
     /// Each word that has this value, and that `is_wanted` by its address. It may read three more words.
     fn find(value: usize, is_wanted: impl Fn(usize) -> bool) -> Self {
-        let mut places = Self::default();
+        let [places] = Self::find_each([value], is_wanted);
+        places
+    }
+
+    /// The same for several values at once, since each reading of a full heap takes time.
+    fn find_each<const N: usize>(values: [usize; N], is_wanted: impl Fn(usize) -> bool) -> [Self; N] {
+        let mut found = values.map(|_| Self::default());
         for_each_heap_region(|words| {
-            for word in words.iter().filter(|&&word| word == value) {
-                if is_wanted(address_of(word)) {
-                    places.0[places.1] = address_of(word);
-                    places.1 += 1;
+            for word in words {
+                for (places, value) in found.iter_mut().zip(values) {
+                    if *word == value && is_wanted(address_of(word)) {
+                        places.0[places.1] = address_of(word);
+                        places.1 += 1;
+                    }
                 }
             }
         });
-        places
+        found
     }
 
     fn each(&self) -> impl Iterator<Item = usize> {
@@ -106,17 +114,10 @@ pub fn is_counting_lines(preamble: &[u8], stack: usize) -> bool {
 }
 
 /// The pointers to the compiler's table of the padded source's lines, which is their number and then their offsets.
-/// `None` if it has a table that is laid out in another way.
-fn find_line_table(preamble: &[u8], room: usize) -> Option<Places> {
+/// `ends` are where it may end. `None` if the compiler has a table that is laid out in another way.
+fn find_line_table(preamble: &[u8], ends: impl Iterator<Item = usize>) -> Option<Places> {
     let count = 1 + line_starts(preamble).count() + PADDING_END.len();
-    // The offsets have 32 bits, so one of two pairs of them fills a word. The last offset is `room`.
-    let mut tables = [room, room - 1]
-        .into_iter()
-        .flat_map(|offset| {
-            let Places(pairs, found) = Places::find((offset - 1) | offset << 32, |_| true);
-            pairs.into_iter().take(found).map(move |pair| pair + 4 + 4 * (room - offset) - 4 * count)
-        })
-        .peekable();
+    let mut tables = ends.map(|end| end - 4 * (count + 1)).peekable();
     if tables.peek().is_none() {
         return Some(Places::default());
     }
@@ -154,14 +155,16 @@ impl Mends {
         }
     }
 
-    /// A source that includes itself has more lexers by the time that it pauses.
-    pub fn find_ends(&mut self, end: usize) {
-        self.ends = Places::find(end, |_| true);
-    }
-
-    /// Says whether the lines can be mended, if they have been counted.
-    pub fn find_lines(&mut self, preamble: &[u8], room: usize) -> bool {
-        find_line_table(preamble, room).map(|pointers| self.line_table = pointers).is_some()
+    /// Finds the rest at the pause, by when a source that includes itself has more lexers. Says whether the lines
+    /// can be mended, if they have been counted.
+    pub fn find_ends_and_lines(&mut self, preamble: &[u8], start: usize, room: usize) -> bool {
+        // The offsets of lines have 32 bits, so one of two pairs of them fills a word. The last offset is `room`.
+        let pair = |second: usize| (second - 1) | second << 32;
+        let [ends, last, before_last] =
+            Places::find_each([start + room, pair(room), pair(room - 1)], |_| true);
+        self.ends = ends;
+        let table_ends = last.each().map(|pair| pair + 8).chain(before_last.each().map(|pair| pair + 12));
+        find_line_table(preamble, table_ends).map(|pointers| self.line_table = pointers).is_some()
     }
 
     /// Memory that was found earlier may have been freed and used again since.

@@ -139,8 +139,7 @@ extern "C" fn on_fault(_: c_int, fault: &[usize; 3], context: &[usize; 64]) {
     if is_in_source {
         let error = *system::__errno_location();
         protect_padding(READ_AND_WRITE, 0);
-        mends.find_ends(start + room);
-        if !mends.find_lines(preamble(), room) {
+        if !mends.find_ends_and_lines(preamble(), start, room) {
             log::note(
                 event::CANNOT_PAUSE,
                 0,
