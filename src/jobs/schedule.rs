@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::mpsc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
@@ -47,6 +47,7 @@ pub fn run<Work: Sync, Stopped>(
         |result: &Option<Result<Output>>| matches!(result, Some(Ok(output)) if output.succeeded());
     let (mut waiting, mut running) = (Vec::from_iter(0..steps.len()), 0);
     let (sender, receiver) = mpsc::channel();
+    let start = Instant::now();
 
     std::thread::scope(|scope| {
         while running > 0 || !waiting.is_empty() {
@@ -63,7 +64,9 @@ pub fn run<Work: Sync, Stopped>(
                 scope.spawn(move || drop(sender.send((rank, perform(rank, &steps[rank].work), slot))));
             }
             // Waking now and then lets a waiting step have a slot that another command has given back.
-            if let Ok((rank, result, _slot)) = receiver.recv_timeout(Duration::from_millis(10)) {
+            // Each waking takes time from a busy build, so a long command wakes less often.
+            let wait = (start.elapsed() / 10).clamp(Duration::from_millis(10), Duration::from_millis(100));
+            if let Ok((rank, result, _slot)) = receiver.recv_timeout(wait) {
                 (results[rank], running) = (Some(result), running - 1);
                 if !has_succeeded(&results[rank]) {
                     waiting.retain(|&other| other < rank);
