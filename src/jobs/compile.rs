@@ -81,6 +81,7 @@ impl Compile {
             let show = &mut show_from_start(cx, adds_verifier);
             let (run, verdict) = match pause::run(variant, &self.pass, cx, show) {
                 Ok((run, verdict)) => (Some(run), verdict),
+                Err(reason) if cx.session.children.is_called_off(cx.rank) => return Err(reason),
                 Err(reason) => (None, Err(reason.to_string())),
             };
             cx.note(Kind::Headers, &self.pass.target, verdict);

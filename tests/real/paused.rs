@@ -35,6 +35,7 @@ pub fn register(suite: &mut Suite) {
     };
     add("each answer that changes is seen", &[], changes);
     add("a header's second edit resumes before it", &[], second_edit);
+    add("a mistake in the source leaves each compiler paused", &[], mistake);
     add("a look at the clock means no reuse", &[], clock);
     add("a file that changes while it is read is not trusted", &["gcc"], changing_file);
     add("a paused compiler that gets no processor until its job has ended still works", &["gcc"], late_start);
@@ -218,6 +219,21 @@ ssize_t pread64(int, void*, size_t, off_t) __attribute__((alias("pread")));
     assert_matches(&build(sandbox.write("h.h", "int value = 1;\n"), &line), "h.h changed");
 }
 
+/// The device job fails while the host's is still at work, so splitcc calls that off.
+fn mistake(sandbox: &Sandbox) {
+    let line = command("clang22", "-fconstexpr-steps=1000000000");
+    let good = "#include \"h.h\"\n__global__ void k() {}\n";
+    let mistake = "#ifdef __HIP_DEVICE_COMPILE__\nint wrong = ;\n#else\n\
+                   constexpr bool slow() { for (int i = 0; i < 100000000; i++) {} return true; }\n\
+                   static_assert(slow());\n#endif\n";
+    assert_eq!(build(sandbox.write("h.h", "int h;\n").write("k.hip", good), &line), FIRST);
+    build(sandbox.write("k.hip", format!("{good}{mistake}")), &line);
+    let after_the_mistake = steps(sandbox, "headers");
+    build(sandbox.write("k.hip", good), &line);
+    assert_eq!(steps(sandbox, "headers"), ["reused", "reused"]);
+    assert_eq!(after_the_mistake, ["reused"]);
+}
+
 fn late_start(sandbox: &Sandbox) {
     let slow_forks = "#include <pthread.h>\n#include <unistd.h>\nstatic void rest(void) { usleep(200000); }\n\
                       __attribute__((constructor)) static void start(void) { pthread_atfork(0, 0, rest); }\n";
@@ -252,7 +268,9 @@ fn doubts(sandbox: &Sandbox) {
     for (body, wanted) in
         [("", "last #include changed"), ("#pragma clang module import m\n", "TMPDIR changed")]
     {
-        assert_matches(&build(sandbox.write("k.hip", format!("#include \"h.h\"\n{body}")), &line), wanted);
+        build(sandbox.write("k.hip", format!("#include \"h.h\"\n{body}")), &line);
+        // The device job fails, so the host's may be called off.
+        assert_matches(&steps(sandbox, "headers")[0], wanted);
     }
 
     // A command that fails for a reason of its own does not turn pausing off for others.

@@ -92,7 +92,11 @@ pub fn run(job: &Job, pass: &Pass, cx: &StepContext, watch: Watch) -> Result<(Ru
     last.iter().flat_map(|last| &last.pauses).filter(is_stale).for_each(|pause| list.end(pause.process));
     let resumed = pauses.last().cloned();
     let finished = attempt.run(resumed.as_ref().map(|pause| (pause, &events[..])), &header, watch);
-    let mut finished = finished.inspect_err(|_| pauses.iter().for_each(|pause| list.end(pause.process)))?;
+    // A run that splitcc has called off, as after another pass's error, says nothing against its pauses.
+    if finished.is_err() && !session.children.is_called_off(cx.rank) {
+        pauses.iter().for_each(|pause| list.end(pause.process));
+    }
+    let mut finished = finished?;
     attempt.deliver()?;
 
     let obstacle = first_obstacle(&finished, &attempt.source);
