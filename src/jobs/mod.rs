@@ -70,7 +70,7 @@ pub fn run(
         let signals = Signals::catch()?;
         let (session, _scratch) = open_session(command, settings, variables)?;
         session.ending_on(&signals, || {
-            let result = run_steps(command, &session);
+            let result = run_steps(command, &session).inspect_err(|_| session.forget_savings_from(0));
             session.report_to(record, start.elapsed().as_secs_f64());
             result.or_else(|reason| {
                 record.plain = Some(format!("{reason:#}"));
@@ -151,6 +151,7 @@ fn run_steps(command: &CommandLine, session: &Session) -> Result<Ending> {
     let call_off = |rank| session.children.stop_from(rank, Signal::TERMINATE);
     let outputs = schedule::run(&steps, &session.slots, perform, call_off)?;
     session.note_job_time(outputs.iter().map(|output| output.seconds).sum());
+    session.forget_savings_from(outputs.len());
     prefixes.iter().for_each(|prefix| prefix.put_back_if_unused(session));
 
     let works: Vec<&Work> = steps.iter().map(|step| &step.work).collect();

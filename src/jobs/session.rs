@@ -97,6 +97,11 @@ impl Session {
         lock(&self.report).job_seconds += seconds;
     }
 
+    /// Reuse saves nothing in a step that the driver would never have reached, or has had to run again.
+    pub fn forget_savings_from(&self, rank: usize) {
+        lock(&self.report).steps.iter_mut().filter(|step| step.0 >= rank).for_each(|step| step.2 = 0.0);
+    }
+
     /// Puts an entry in the store.
     pub fn keep(&self, shelf: Shelf, key: &str, details: &impl Serialize, bytes: &[u8]) -> Result<()> {
         let store = self.store()?;

@@ -35,7 +35,7 @@ pub fn register(suite: &mut Suite) {
     };
     add("each answer that changes is seen", &[], changes);
     add("a header's second edit resumes before it", &[], second_edit);
-    add("a mistake in the source leaves each compiler paused", &[], mistake);
+    add("a mistake in the source costs no pause, and claims no saving", &[], mistake);
     add("a look at the clock means no reuse", &[], clock);
     add("a file that changes while it is read is not trusted", &["gcc"], changing_file);
     add("a paused compiler that gets no processor until its job has ended still works", &["gcc"], late_start);
@@ -219,19 +219,35 @@ ssize_t pread64(int, void*, size_t, off_t) __attribute__((alias("pread")));
     assert_matches(&build(sandbox.write("h.h", "int value = 1;\n"), &line), "h.h changed");
 }
 
-/// The device job fails while the host's is still at work, so splitcc calls that off.
+/// Text that keeps one side busy for this many rounds of a loop.
+fn slow_for(is_device: bool, rounds: u32) -> String {
+    let directive = if is_device { "ifdef" } else { "ifndef" };
+    format!(
+        "#{directive} __HIP_DEVICE_COMPILE__\n\
+         static_assert([] {{ for (int i = 0; i < {rounds}; i++) {{}} return true; }}());\n#endif\n"
+    )
+}
+
 fn mistake(sandbox: &Sandbox) {
     let line = command("clang22", "-fconstexpr-steps=1000000000");
     let good = "#include \"h.h\"\n__global__ void k() {}\n";
-    let mistake = "#ifdef __HIP_DEVICE_COMPILE__\nint wrong = ;\n#else\n\
-                   constexpr bool slow() { for (int i = 0; i < 100000000; i++) {} return true; }\n\
-                   static_assert(slow());\n#endif\n";
-    assert_eq!(build(sandbox.write("h.h", "int h;\n").write("k.hip", good), &line), FIRST);
-    build(sandbox.write("k.hip", format!("{good}{mistake}")), &line);
-    let after_the_mistake = steps(sandbox, "headers");
-    build(sandbox.write("k.hip", good), &line);
-    assert_eq!(steps(sandbox, "headers"), ["reused", "reused"]);
-    assert_eq!(after_the_mistake, ["reused"]);
+    let build_with = |text: &str| {
+        build(sandbox.write("k.hip", format!("{good}{text}")), &line);
+        let saved = sandbox.run("splitcc why --json").ok().json()[0]["saved"].as_f64().unwrap();
+        (steps(sandbox, "headers"), saved)
+    };
+    let mistake = "#ifdef __HIP_DEVICE_COMPILE__\nint wrong = ;\n#endif\n";
+    sandbox.write("h.h", slow_for(false, 2_000_000) + "int last;\n");
+    assert_eq!(build_with("").0, [FIRST, FIRST]);
+
+    // The device job fails while the host's is still at work, so splitcc calls that off.
+    assert_eq!(build_with(&format!("{mistake}{}", slow_for(false, 100_000_000))).0, ["reused"]);
+    let (headers, saved) = build_with("");
+    assert_eq!(headers, ["reused", "reused"]);
+
+    // The host's job ends first, but the driver would never have started it.
+    let (_, saved_in_vain) = build_with(&format!("{mistake}{}", slow_for(true, 1_000_000)));
+    assert!(saved_in_vain < saved / 2.0, "{saved_in_vain} s against {saved} s");
 }
 
 fn late_start(sandbox: &Sandbox) {
