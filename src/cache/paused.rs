@@ -119,20 +119,31 @@ impl PausedList {
         found.into_iter().map(|(_, compiler)| compiler).collect()
     }
 
-    /// Ends those for which there is no room, and returns them. `memory` is the policy's `cache.memory`.
+    /// Ends all but the last few unedited sources, and returns the compilers that stay. `next` is one that is about
+    /// to be built: it counts as the latest, so that its job gets the memory of the one that it pushes out.
+    pub fn thin_out(&self, next: Option<&str>) -> Vec<PausedCompiler> {
+        let (mut all, mut latest) = (self.all(), Vec::from_iter(next.map(str::to_owned)));
+        all.retain(|compiler| {
+            if compiler.activity != Activity::Unedited || latest.contains(&compiler.source) {
+                true
+            } else if latest.len() < UNEDITED_SOURCES {
+                latest.push(compiler.source.clone());
+                true
+            } else {
+                self.end(compiler.process);
+                false
+            }
+        });
+        all
+    }
+
+    /// Thins them out, then ends those that do not fit in `memory`, the policy's `cache.memory`, and returns these.
     pub fn trim(&self, memory: Option<u64>) -> Vec<ProcessName> {
         let mut room = memory.unwrap_or_else(|| (os::total_memory() / 8).min(4 << 30));
-        let (mut all, mut unedited, mut ended) = (self.all(), Vec::new(), Vec::new());
+        let (mut all, mut ended) = (self.thin_out(None), Vec::new());
         all.sort_by_key(|compiler| std::cmp::Reverse(compiler.activity));
         for compiler in &all {
-            let is_unedited = compiler.activity == Activity::Unedited;
-            if is_unedited && unedited.len() < UNEDITED_SOURCES && !unedited.contains(&&compiler.source) {
-                unedited.push(&compiler.source);
-            }
-            match room
-                .checked_sub(compiler.bytes())
-                .filter(|_| !is_unedited || unedited.contains(&&compiler.source))
-            {
+            match room.checked_sub(compiler.bytes()) {
                 Some(rest) => room = rest,
                 None => self.end(*ended.push_mut(compiler.process)),
             }

@@ -19,6 +19,7 @@ pub fn register(suite: &mut Suite) {
     add("they hold nothing of the build's, and end when asked", &[], holds_nothing);
     add("they keep to their memory, and leave when idle or unlisted", &[], limits);
     add("a clean build leaves a few, and spares a source that is being edited", &[], clean_build);
+    add("a common header's edit leaves each source paused before it, and a few after it", &[], common_header);
     add("a resumed job dies with its splitcc, whose files the next one removes", &[], dies_with_splitcc);
     add("a resumed job that runs out of files or memory leaves the work to the plain job", &[], |sandbox| {
         starved(sandbox, "--nofile=3");
@@ -112,6 +113,30 @@ fn clean_build(sandbox: &Sandbox) {
     let sources: std::collections::BTreeSet<String> = paused(sandbox).into_iter().map(|job| job.1).collect();
     assert_eq!(Vec::from_iter(sources), ["3.hip", "4.hip", "5.hip", "6.hip", "k.hip"]);
     assert_eq!(build(edit(sandbox), &line), "reused");
+}
+
+fn common_header(sandbox: &Sandbox) {
+    let (names, source) = (["k", "0", "1", "2", "3", "4", "5"], format!("#include \"library.h\"\n{SOURCE}"));
+    let build_all = || {
+        names.map(|name| {
+            sandbox.run(&fast("").replace("k.hip", &format!("{name}.hip"))).quiet();
+            crate::incremental::steps(sandbox, "headers").pop().unwrap()
+        })
+    };
+    names.iter().for_each(|name| _ = sandbox.write(&format!("{name}.hip"), &source));
+    sandbox.write("library.h", "int library;\n");
+    build_all();
+    build(edit(sandbox), &command("clang22", ""));
+
+    sandbox.write("h.h", "#define VALUE 2\n");
+    build_all();
+    let all = paused(sandbox);
+    let count = |name| all.iter().filter(|job| job.1 == format!("{name}.hip")).count();
+    // Each source has two passes.
+    assert_eq!(names.map(count), [4, 2, 2, 4, 4, 4, 4]);
+
+    sandbox.write("h.h", "#define VALUE 3\n");
+    assert_eq!(build_all(), ["reused"; 7]);
 }
 
 fn dies_with_splitcc(sandbox: &Sandbox) {

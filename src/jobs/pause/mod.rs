@@ -90,7 +90,21 @@ pub fn run(job: &Job, pass: &Pass, cx: &StepContext, watch: Watch) -> Result<(Ru
     let Choice { mut pauses, header, reason } = choose(last.as_ref(), &events, &fingerprint, &attempt, cx);
     let is_stale = |old: &&Pause| pauses.iter().all(|pause| pause.process != old.process);
     last.iter().flat_map(|last| &last.pauses).filter(is_stale).for_each(|pause| list.end(pause.process));
-    let resumed = pauses.last().cloned();
+    let (resumed, text_digest) = (pauses.last().cloned(), attempt.source.reading.answer[5]);
+    let has_output = session.settings.output.as_ref().is_none_or(|output| Path::new(output).exists());
+    let activity = match &last {
+        Some(last) if last.text_digest != text_digest => Activity::Edited,
+        Some(last) if resumed.is_some() && reason.is_none() => last.activity,
+        // With no old object, this is a clean build.
+        Some(last) if resumed.is_some() || (has_output && !header.is_empty()) => {
+            last.activity.max(Activity::HeaderEdited)
+        }
+        _ => Activity::Unedited,
+    };
+    let source = os::working_folder().join(flags::source(job)).display().to_string();
+    if activity != Activity::Edited {
+        list.thin_out(Some(&source));
+    }
     let finished = attempt.run(resumed.as_ref().map(|pause| (pause, &events[..])), &header, watch);
     // A run that splitcc has called off, as after another pass's error, says nothing against its pauses.
     if finished.is_err() && !session.children.is_called_off(cx.rank) {
@@ -107,18 +121,8 @@ pub fn run(job: &Job, pass: &Pass, cx: &StepContext, watch: Watch) -> Result<(Ru
             pause.process.kill()
         }
     }
-    let text_digest = attempt.source.reading.answer[5];
-    let has_output = session.settings.output.as_ref().is_none_or(|output| Path::new(output).exists());
-    let activity = match &last {
-        Some(last) if last.text_digest != text_digest => Activity::Edited,
-        Some(last) if resumed.is_some() && reason.is_none() => last.activity,
-        // With no old object, this is a clean build.
-        Some(last) if resumed.is_some() => last.activity.max(Activity::HeaderEdited),
-        Some(_) if has_output && !header.is_empty() => Activity::HeaderEdited,
-        _ => Activity::Unedited,
-    };
     let this_run = LastRun { fingerprint, text_digest, activity, pauses };
-    let kept = keep(&this_run, &finished.events, &key, (flags::source(job), pass), cx);
+    let kept = keep(&this_run, &finished.events, &key, (&source, pass), cx);
 
     let skipped_seconds = resumed.as_ref().map_or(0.0, |pause| pause.seconds);
     let verdict = match resumed {
@@ -230,16 +234,22 @@ fn keep(
     run: &LastRun,
     events: &[Event],
     key: &Key,
-    (source, pass): (&Path, &Pass),
+    (source, pass): (&str, &Pass),
     cx: &StepContext,
 ) -> Result<()> {
     let (list, limits) =
         (PausedList::in_cache(&cx.session.store()?.folder)?, cx.session.settings.speed.cache);
     let early = events.split(|event| event.kind == event::MENDED).next().unwrap_or_default();
     cx.session.keep(Shelf::Notes, &key.finish(), run, &zstd::encode_all(&observe::encode(early)[..], 1)?)?;
-    for pause in &run.pauses {
-        let (source, target) = (os::working_folder().join(source).display().to_string(), pass.target.clone());
-        list.add(&PausedCompiler { process: pause.process, source, target, activity: run.activity })?;
+    for (index, pause) in run.pauses.iter().enumerate() {
+        // A header's next edit needs only the pause before it. The one after it waits for an edit to the source.
+        let is_after_header = index > 0 && index + 1 == run.pauses.len();
+        let activity = match run.activity {
+            Activity::HeaderEdited if is_after_header => Activity::Unedited,
+            activity => activity,
+        };
+        let (source, target) = (source.to_owned(), pass.target.clone());
+        list.add(&PausedCompiler { process: pause.process, source, target, activity })?;
     }
     let ended = list.trim(limits.memory);
     ensure!(
