@@ -10,7 +10,6 @@
 
 mod hooks;
 mod log;
-mod mend;
 mod pause;
 mod protocol;
 mod request;

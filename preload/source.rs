@@ -2,15 +2,13 @@
 //!
 //! The compiler is told that the source is long enough for any edit, so it sets that much room aside and maps
 //! the file. It gets the preamble and then spaces, placed so that the preamble ends where a page ends. The
-//! later pages are then made unreadable, and the job pauses when it first touches them. Only its count of
-//! the source's lines may pass, since each `#define` and each warning asks for that.
+//! later pages are then made unreadable, and the job pauses when it first touches them.
 
 use core::ffi::{CStr, c_int};
 
-use crate::mend::{self, Mends};
 use crate::protocol::{Field, PADDING_END, event};
 use crate::system::{self, SignalAction};
-use crate::{log, pause, request};
+use crate::{log, request};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
@@ -18,16 +16,12 @@ enum Stage {
     Open(c_int),
     Mapped,
     Guarded,
-    /// Only the last page is guarded, to tell when the count is over.
-    Counting,
-    Counted,
-    Mended,
 }
 
 static mut STAGE: Stage = Stage::Unopened;
 /// The address of the text, and the room that the compiler has set aside for it.
 static mut TEXT: (usize, usize) = (0, 0);
-static mut GUARDED: Option<(Mends, SignalAction)> = None;
+static mut GUARDED: Option<SignalAction> = None;
 
 const SEGMENTATION_FAULT: c_int = 11;
 const READ_AND_WRITE: c_int = 3;
@@ -102,61 +96,22 @@ pub fn guard() -> bool {
     if stage() == Stage::Mapped {
         let handler = on_fault as *const () as usize;
         let own = SignalAction { handler, flags: WITH_FACTS_AND_UNBLOCKED, ..SignalAction::default() };
-        let (_, usual) = unsafe { GUARDED.insert((Mends::find(TEXT.1), SignalAction::default())) };
+        let usual = unsafe { GUARDED.insert(SignalAction::default()) };
         unsafe { system::sigaction(SEGMENTATION_FAULT, &own, Some(usual)) };
     }
-    if matches!(stage(), Stage::Mapped | Stage::Counted) {
+    if stage() == Stage::Mapped {
         unsafe { STAGE = Stage::Guarded };
         protect_padding(0, 0);
     }
     stage() == Stage::Guarded
 }
 
-/// Says whether a touch of the padding is part of the count of lines, and moves the guard out of its way.
-fn lets_count_pass(stack: usize) -> bool {
-    let (next, protection, pages_left) = match stage() {
-        Stage::Guarded if mend::is_counting_lines(preamble(), stack) => (Stage::Counting, READ_AND_WRITE, 1),
-        Stage::Counting => (Stage::Counted, 0, 2),
-        _ => return false,
-    };
-    if next == Stage::Counted {
-        protect_padding(READ_AND_WRITE, 0);
-    }
-    protect_padding(protection, pages_left);
-    unsafe { STAGE = next };
-    true
-}
-
 /// After any other fault this only returns, and the fault happens again for the compiler's own handler.
-extern "C" fn on_fault(_: c_int, fault: &[usize; 3], context: &[usize; 64]) {
-    const STACK_POINTER: usize = if cfg!(target_arch = "x86_64") { 20 } else { 54 };
-    let (Some((mends, usual)), (start, room)) = (unsafe { (GUARDED.as_mut(), TEXT) }) else { return };
-    let is_in_source = (start..=start + room).contains(&fault[2]);
-    if is_in_source && lets_count_pass(context[STACK_POINTER]) {
-        return;
-    }
+extern "C" fn on_fault(_: c_int, fault: &[usize; 3]) {
+    let (Some(usual), (start, room)) = (unsafe { (GUARDED.as_mut(), TEXT) }) else { return };
     unsafe { system::sigaction(SEGMENTATION_FAULT, usual, None) };
-    if is_in_source {
-        let error = *system::__errno_location();
-        protect_padding(READ_AND_WRITE, 0);
-        if !mends.find_ends_and_lines(preamble(), start, room) {
-            log::note(
-                event::CANNOT_PAUSE,
-                0,
-                c"the compiler has counted the source's lines, and splitcc cannot undo that",
-            );
-            system::_exit(1);
-        }
-        pause::pause();
-
-        let text = request::bytes(Field::Text, request::number(Field::TextLength));
-        let room = unsafe { core::slice::from_raw_parts_mut(start as *mut u8, room) };
-        room.rchunks_mut(PADDING_END.len()).take(1).for_each(|end| end.fill(b' '));
-        room[..text.len()].copy_from_slice(text);
-        room[text.len()] = 0;
-        mends.apply(start, text.len());
-        unsafe { STAGE = Stage::Mended };
-        log::note(event::MENDED, 0, c"");
-        *system::__errno_location() = error;
+    if (start..=start + room).contains(&fault[2]) {
+        log::note(event::CANNOT_PAUSE, 0, c"pausing is turned off");
+        system::_exit(1);
     }
 }

@@ -31,6 +31,8 @@ use crate::variables::Variables;
 use attempt::{Attempt, Finished, Pause, is_beyond_a_copy};
 use source::Source;
 
+/// A resumed job cannot yet be given the real text without a write to the compiler's memory.
+const IS_ON: bool = false;
 const LEFT: &str = "its paused compiler has left: it was idle or stopped, or others needed its memory";
 
 /// Tells a pass from the others of its command.
@@ -53,6 +55,7 @@ struct LastRun {
 
 /// Why a job cannot pause, if that is known before it runs.
 pub fn check(job: &Job, cx: &StepContext) -> Result<()> {
+    ensure!(IS_ON, "pausing is turned off");
     cx.session.store().and(Request::new())?;
     if let Some(flag) = flags::first_with(job, &[Effect::Opaque]) {
         bail!("the job has {}", flag.name().display());
