@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 fn main() {
-    println!("cargo::rerun-if-changed=preload");
+    println!("cargo::rerun-if-changed=src/fast/pause/library");
     let variable = |name: &str| env::var(name).unwrap_or_default();
     let library = PathBuf::from(variable("OUT_DIR")).join("preload.so");
     let architecture = variable("CARGO_CFG_TARGET_ARCH");
@@ -17,7 +17,7 @@ fn main() {
     let mut programs = programs.iter().filter(|program| !program.is_empty());
     let mut rustc = Command::new(programs.next().expect("Cargo names the compiler"));
     rustc.args(programs).args([
-        "preload/lib.rs",
+        "src/fast/pause/library/lib.rs",
         "--edition=2024",
         "--crate-type=cdylib",
         "--crate-name=preload",

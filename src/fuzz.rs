@@ -6,15 +6,15 @@ use std::ffi::OsString;
 
 use anyhow::{Result, bail};
 
-use crate::arch::amd;
-use crate::argument::response::Quoting;
-use crate::argument::{Role, response};
-use crate::launch::{self, Execution, Request};
-use crate::machine::FakeMachine;
-use crate::os::os_string;
-use crate::plan::Cache;
-use crate::settings::Opt;
-use crate::{binary, lint};
+use crate::base::os::os_string;
+use crate::base::settings::Opt;
+use crate::report::{binary, conditionals as lint};
+use crate::rewrite::arch::amd;
+use crate::rewrite::argument::response::Quoting;
+use crate::rewrite::argument::{Role, response};
+use crate::rewrite::launch::{self, Execution, Request};
+use crate::rewrite::machine::FakeMachine;
+use crate::rewrite::plan::Cache;
 
 pub(crate) const COMPILERS: [&str; 7] = ["clang++", "clang++-15", "hipcc", "icpx", "dpcpp", "g++", "mpicxx"];
 
@@ -51,7 +51,8 @@ impl Scene {
         let request =
             Request { words: [&self.head, args].concat(), folder: "/nowhere".into(), ..Request::default() };
         let execution = launch::resolve(request, &self.machine)?;
-        let args = execution.command.args.iter().cloned().flat_map(crate::plan::apply::Piece::into_words);
+        let args =
+            execution.command.args.iter().cloned().flat_map(crate::rewrite::plan::apply::Piece::into_words);
         Ok((args.collect(), execution))
     }
 }
@@ -120,28 +121,28 @@ pub fn wheel(input: &[u8]) {
 
 /// Bitcode, as a fingerprint and `inspect` read it. What is written from it can be read again.
 pub fn bitcode(input: &[u8]) {
-    let bytes = [crate::bitcode::MAGIC, input].concat();
-    let _ = crate::bitcode::debug_info(&bytes);
-    let _ = crate::bitcode::intrinsics(&bytes);
-    let _ = crate::bitcode::without_value_names(&bytes);
+    let bytes = [crate::fast::bitcode::MAGIC, input].concat();
+    let _ = crate::fast::bitcode::debug_info(&bytes);
+    let _ = crate::fast::bitcode::intrinsics(&bytes);
+    let _ = crate::fast::bitcode::without_value_names(&bytes);
     let new_line = |_: &[u8], line: u64| line.checked_add(100);
-    let moved = crate::bitcode::with_positions(&bytes, &new_line, &|text| Some(text.to_vec()));
-    let hash = |bytes: &[u8]| crate::bitcode::digest(bytes).map(|digest| digest.hash);
+    let moved = crate::fast::bitcode::with_positions(&bytes, &new_line, &|text| Some(text.to_vec()));
+    let hash = |bytes: &[u8]| crate::fast::bitcode::digest(bytes).map(|digest| digest.hash);
     assert!(moved.is_none_or(|moved| hash(&moved).is_some()));
 }
 
 /// What other tools write: a driver's list of jobs, and a database's command.
 pub fn command_text(input: &[u8]) {
-    let _ = crate::jobs::listing::read(input);
+    let _ = crate::fast::jobs::listing::read(input);
     let text = String::from_utf8_lossy(input);
-    if let Ok(words) = crate::commands::database::command::split(&text) {
+    if let Ok(words) = crate::report::database::command::split(&text) {
         let quoted =
             words.iter().map(|word| format!("\"{}\" ", word.replace('\\', "\\\\").replace('"', "\\\"")));
-        assert_eq!(crate::commands::database::command::split(&quoted.collect::<String>()).ok(), Some(words));
+        assert_eq!(crate::report::database::command::split(&quoted.collect::<String>()).ok(), Some(words));
     }
 }
 
-pub use crate::jobs::fuzz::{device_object, job_text};
+pub use crate::fast::jobs::fuzz::{device_object, job_text};
 
 #[cfg(test)]
 pub(crate) mod tests {

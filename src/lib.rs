@@ -1,28 +1,14 @@
 //! The inside of the `splitcc` program. It is a library only so that it can be fuzzed, and has no
 //! stable Rust interface: use the command line. `docs/architecture.md` is the map.
 
-mod arch;
-mod argument;
-mod binary;
-mod bitcode;
-mod cache;
+mod adopt;
+mod base;
 mod cli;
-mod commands;
-mod driver;
+mod fast;
 #[cfg(any(test, fuzzing))]
 pub mod fuzz;
-mod invocation;
-mod jobs;
-mod launch;
-mod lint;
-mod machine;
-mod options;
-mod os;
-mod plan;
-mod policy;
-mod settings;
-mod text;
-mod variables;
+mod report;
+mod rewrite;
 
 use std::ffi::{c_char, c_int};
 
@@ -33,5 +19,5 @@ use std::ffi::{c_char, c_int};
 #[doc(hidden)]
 pub unsafe fn run(argc: c_int, argv: *const *const c_char) -> c_int {
     // SAFETY: the caller's promise is the same.
-    cli::main(unsafe { os::arguments(argc, argv) }).into()
+    cli::main(unsafe { base::os::arguments(argc, argv) }).into()
 }

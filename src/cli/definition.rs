@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use clap::{Parser, Subcommand};
 use clap_complete::Shell;
 
-use crate::options::{Options, PolicyOptions, any_path};
+use crate::rewrite::options::{Options, PolicyOptions, any_path};
 
 const USAGE: &str = "\
 splitcc [OPTIONS] [CACHE] COMPILER ARGS...

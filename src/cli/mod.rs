@@ -1,6 +1,8 @@
 //! Picks the mode, prints the one error, and sets the exit status.
 
+pub mod ccache;
 mod definition;
+pub mod speed;
 mod subcommands;
 
 use std::ffi::OsString;
@@ -8,11 +10,12 @@ use std::io::{self, ErrorKind, Write};
 
 use anyhow::Result;
 
-use crate::commands::{self, BAD_INPUT, ccache, compile, run};
-use crate::jobs::linker_wrapper;
-use crate::launch::{self, CannotStart, Request};
-use crate::options::Options;
-use crate::text::file_name;
+use crate::adopt::run;
+use crate::base::console::{self, BAD_INPUT};
+use crate::base::text::file_name;
+use crate::fast::jobs::linker_wrapper;
+use crate::rewrite::launch::{self, CannotStart, Request};
+use crate::rewrite::options::Options;
 use definition::Command;
 
 /// What a shell reports for a program that SIGPIPE ended.
@@ -24,7 +27,7 @@ pub fn main(argv: Vec<OsString>) -> u8 {
         if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == ErrorKind::BrokenPipe) {
             return CLOSED_PIPE;
         }
-        commands::report(&error);
+        console::report(&error);
         error.downcast_ref::<CannotStart>().map_or(BAD_INPUT, CannotStart::status)
     })
 }
@@ -39,17 +42,17 @@ fn dispatch(argv: Vec<OsString>) -> Result<u8> {
         return run::cmake::exec(&argv[1..]);
     }
     if argv.first().is_some_and(|own| ccache::is_link(own)) {
-        return compile::run(Request::here(Options::default(), ccache::in_front_of_real(&argv[1..])?), &[]);
+        return speed::run(Request::here(Options::default(), ccache::in_front_of_real(&argv[1..])?), &[]);
     }
     if argv.first().is_some_and(|own| !file_name(own).is_empty() && !launch::is_splitcc(own)) {
-        return compile::run(Request { is_linked: true, ..Request::here(Options::default(), argv) }, &[]);
+        return speed::run(Request { is_linked: true, ..Request::here(Options::default(), argv) }, &[]);
     }
     let words = argv.get(1..).unwrap_or_default();
     if let [flag, linked @ ..] = words
         && flag == run::LINKED
         && !linked.is_empty()
     {
-        return compile::run(
+        return speed::run(
             Request { is_linked: true, ..Request::here(Options::default(), linked.to_vec()) },
             &[],
         );
@@ -58,6 +61,6 @@ fn dispatch(argv: Vec<OsString>) -> Result<u8> {
     match rest.first().and_then(|word| word.to_str()).filter(|word| Command::is_named_by(word)) {
         // Options may stand on either side of a command's name.
         Some(name) => subcommands::dispatch(name, &[&words[..words.len() - rest.len()], &rest[1..]].concat()),
-        None => compile::run(Request::here(options, rest.to_vec()), words),
+        None => speed::run(Request::here(options, rest.to_vec()), words),
     }
 }

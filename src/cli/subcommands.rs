@@ -7,9 +7,11 @@ use anyhow::{Result, bail};
 use clap::{CommandFactory, Parser};
 
 use super::definition::{Command, CommandLine};
-use crate::commands::{OK, audit, cache, explain, init, inspect, lint, records, run, setup, why};
-use crate::launch::Request;
-use crate::options::{self, PolicyOptions};
+use crate::adopt::{init, refresh as records, run, setup};
+use crate::base::console::OK;
+use crate::report::{audit, cache, explain, inspect, lint, why};
+use crate::rewrite::launch::Request;
+use crate::rewrite::options::{self, PolicyOptions};
 
 /// `words` are all but the subcommand's `name`.
 pub fn dispatch(name: &str, words: &[OsString]) -> Result<u8> {

@@ -3,20 +3,9 @@
 #[path = "../support/mod.rs"]
 mod support;
 
-mod asking;
-mod audit;
-mod auto;
-mod chain;
-mod explain;
-mod inspect;
-mod launch;
-mod layers;
-mod lint;
-mod policy;
-mod run;
-mod setup;
-mod targets;
-mod transparency;
+mod adopt;
+mod report;
+mod rewrite;
 
 /// A Debug compile, and what the built-in policy makes of it.
 const COMPILE: &str = "clang++ -g --offload-arch=gfx1100 -c k.hip";

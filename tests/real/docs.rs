@@ -7,8 +7,8 @@
 use regex::Regex;
 
 use crate::Suite;
-use crate::caches::assert_host;
-use crate::examples::{assert_debuggable, targets_in};
+use crate::adopt::examples::{assert_debuggable, targets_in};
+use crate::rewrite::caches::assert_host;
 use crate::support::{Run, Sandbox, assert_matches, project, tools};
 
 pub fn register(suite: &mut Suite) {
@@ -73,7 +73,7 @@ const RECIPES: &[(&str, &[&str], Check)] = &[
     }),
     ("SYCL with CMake", &["cmake3", "make", "icpx", "gdb"], |sandbox| {
         assert_debuggable(sandbox, "build/count_above", "sycl/count_above.cpp");
-        assert_eq!(crate::incremental::steps(sandbox, "image"), ["it has not been built before"]);
+        assert_eq!(crate::fast::incremental::steps(sandbox, "image"), ["it has not been built before"]);
     }),
     ("Bazel", &["bazel"], |sandbox| assert_host(sandbox, "bazel/bazel-bin/libany_above.a", "at O0")),
     ("FindHIP", &["cmake3", "make"], |sandbox| {

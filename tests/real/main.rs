@@ -6,27 +6,11 @@
 #[path = "../support/mod.rs"]
 mod support;
 
-mod caches;
-mod cases;
-mod cmake;
+mod adopt;
 mod docs;
-mod examples;
-mod guest;
-mod harmless;
-mod incremental;
-mod inspect;
-mod jobs;
-mod links;
-mod model;
-mod paused;
-mod preamble;
-mod response;
-mod sound;
-mod split;
-mod surroundings;
-mod sycl;
-mod verify;
-mod whole_build;
+mod fast;
+mod report;
+mod rewrite;
 
 use libtest_mimic::{Arguments, Trial};
 use support::{Sandbox, tools};
@@ -61,26 +45,26 @@ fn main() {
     let mut suite = Suite::default();
     type Register = fn(&mut Suite);
     let modules: &[(&str, Register)] = &[
-        ("sycl", sycl::register),
-        ("examples", examples::register),
-        ("cmake", cmake::register),
+        ("fast::sycl", fast::sycl::register),
+        ("adopt::examples", adopt::examples::register),
+        ("adopt::cmake", adopt::cmake::register),
         ("docs", docs::register),
-        ("links", links::register),
-        ("split", split::register),
-        ("caches", caches::register),
-        ("surroundings", surroundings::register),
-        ("whole_build", whole_build::register),
-        ("inspect", inspect::register),
-        ("harmless", harmless::register),
-        ("incremental", incremental::register),
-        ("jobs", jobs::register),
-        ("sound", sound::register),
-        ("paused", paused::register),
-        ("guest", guest::register),
-        ("model", model::register),
-        ("response", response::register),
-        ("verify", verify::register),
-        ("cases", cases::register),
+        ("rewrite::links", rewrite::links::register),
+        ("rewrite::split", rewrite::split::register),
+        ("rewrite::caches", rewrite::caches::register),
+        ("rewrite::surroundings", rewrite::surroundings::register),
+        ("adopt::run", adopt::run::register),
+        ("report::inspect", report::inspect::register),
+        ("rewrite::harmless", rewrite::harmless::register),
+        ("fast::incremental", fast::incremental::register),
+        ("fast::jobs", fast::jobs::register),
+        ("fast::sound", fast::sound::register),
+        ("fast::paused", fast::paused::register),
+        ("fast::guest", fast::guest::register),
+        ("rewrite::model", rewrite::model::register),
+        ("rewrite::response", rewrite::response::register),
+        ("report::verify", report::verify::register),
+        ("rewrite::cases", rewrite::cases::register),
     ];
     for &(module, register) in modules {
         suite.module = module;

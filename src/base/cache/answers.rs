@@ -1,0 +1,121 @@
+//! Asks a compiler about itself, and remembers what it said for as long as its file stays the same.
+
+use std::fs::{self, File};
+use std::io::{Read, Seek};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use super::Key;
+use crate::base::os;
+use crate::base::variables::Variables;
+
+/// A program that takes longer than this has no answer.
+const PATIENCE: Duration = Duration::from_secs(20);
+const MAX_BYTES: u64 = 1 << 20;
+
+/// The asker can put a digest of anything else that an answer depends on in this variable.
+pub const CIRCUMSTANCES: &str = "SPLITCC_ASKED_UNDER";
+
+/// Variables that choose the compiler behind hipcc, or behind an MPI or Cray wrapper.
+const STEERING: [&str; 12] = [
+    CIRCUMSTANCES,
+    "HIP_CLANG_PATH",
+    "HIP_PATH",
+    "HIP_PLATFORM",
+    "ROCM_PATH",
+    "OMPI_CC",
+    "OMPI_CXX",
+    "MPICH_CC",
+    "MPICH_CXX",
+    "I_MPI_CC",
+    "I_MPI_CXX",
+    "PE_ENV",
+];
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Answer {
+    pub succeeded: bool,
+    /// Standard output and standard error together.
+    pub text: String,
+    /// The stamp of [`Self::installed_dir`]. It changes when the clang behind a script is upgraded.
+    installed_stamp: Option<String>,
+}
+
+impl Answer {
+    /// The folder that clang says it is in.
+    pub fn installed_dir(&self) -> Option<&Path> {
+        self.text.lines().find_map(|line| line.strip_prefix("InstalledDir: ")).map(Path::new)
+    }
+}
+
+/// `None` if the program cannot be run, or does not end as a compiler would.
+pub fn ask(program: &Path, args: &[&str], variables: &Variables) -> Option<Answer> {
+    let Some(path) = entry(program, args, variables) else {
+        return run(program, args, variables);
+    };
+    recall(&path).or_else(|| {
+        // The first compiles of a build start together. One asks, and the others wait for its answer.
+        let _lock = File::create(path.with_extension("lock")).ok().and_then(|file| os::lock(file, PATIENCE));
+        recall(&path).or_else(|| {
+            let answer = run(program, args, variables)?;
+            let _ = os::replace_file(&path, &serde_json::to_vec(&answer).ok()?);
+            Some(answer)
+        })
+    })
+}
+
+/// A fact about an installed program that takes time to find out. `key` must change whenever it could.
+pub fn remember<Fact: Serialize + DeserializeOwned>(
+    cache: &Path,
+    key: &Key,
+    find_out: impl FnOnce() -> Option<Fact>,
+) -> Option<Fact> {
+    let path = folder(cache).map(|folder| folder.join(key.finish()));
+    path.as_ref().and_then(|path| serde_json::from_slice(&fs::read(path).ok()?).ok()).or_else(|| {
+        let fact = find_out()?;
+        let _ = path.zip(serde_json::to_vec(&fact).ok()).map(|(path, text)| os::replace_file(&path, &text));
+        Some(fact)
+    })
+}
+
+fn folder(cache: &Path) -> Option<PathBuf> {
+    Some(cache.join("compilers")).filter(|folder| os::make_private_folders(folder).is_ok())
+}
+
+fn entry(program: &Path, args: &[&str], variables: &Variables) -> Option<PathBuf> {
+    let folder = folder(&super::open(variables).ok()?)?;
+    let mut key = Key::new("splitcc answer 1");
+    key.stamp(program).words(args).words(STEERING.map(|name| variables.get(name).unwrap_or_default()));
+    Some(folder.join(key.finish()))
+}
+
+fn recall(path: &Path) -> Option<Answer> {
+    let answer: Answer = serde_json::from_slice(&fs::read(path).ok()?).ok()?;
+    (answer.installed_dir().and_then(os::stamp) == answer.installed_stamp).then_some(answer)
+}
+
+fn run(program: &Path, args: &[&str], variables: &Variables) -> Option<Answer> {
+    let mut output = os::memory_file().ok()?;
+    let mut command = Command::new(program);
+    command.args(args).env_clear().envs(variables.iter()).env("LC_ALL", "C").stdin(Stdio::null());
+    let mut child = command.stdout(output.try_clone().ok()?).stderr(output.try_clone().ok()?).spawn().ok()?;
+    let start = Instant::now();
+    while child.try_wait().ok()?.is_none() && start.elapsed() < PATIENCE {
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    let _ = child.kill();
+    // Any other ending, such as a missing library's 127, may be different next time.
+    let status = child.wait().ok()?.code().filter(|code| matches!(code, 0 | 1))?;
+    let mut bytes = Vec::new();
+    output.rewind().and_then(|()| output.take(MAX_BYTES).read_to_end(&mut bytes)).ok()?;
+    let answer = Answer {
+        succeeded: status == 0,
+        text: String::from_utf8_lossy(&bytes).into_owned(),
+        installed_stamp: None,
+    };
+    Some(Answer { installed_stamp: answer.installed_dir().and_then(os::stamp), ..answer })
+}

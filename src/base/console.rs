@@ -1,0 +1,26 @@
+//! Messages and exit statuses.
+
+use std::io::{Write, stderr};
+
+pub const OK: u8 = 0;
+/// A check ran, and found a fault.
+pub const FOUND: u8 = 1;
+pub const BAD_INPUT: u8 = 2;
+
+/// Writes a line in one call, so that parallel jobs do not mix theirs. A closed stream is no error.
+pub fn say(message: impl AsRef<[u8]>) {
+    let _ = stderr().write_all(&[b"splitcc: ", message.as_ref(), b"\n"].concat());
+}
+
+pub fn report(error: &anyhow::Error) {
+    say(format!("error: {error:#}"));
+}
+
+/// The status of a check over many inputs. One that could not be read outranks a finding.
+pub fn status(has_errors: bool, has_findings: bool) -> u8 {
+    match (has_errors, has_findings) {
+        (true, _) => BAD_INPUT,
+        (false, true) => FOUND,
+        (false, false) => OK,
+    }
+}

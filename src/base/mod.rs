@@ -1,0 +1,8 @@
+//! What every wing needs: the operating system, text, variables, settings, keys and the bitstream reader.
+
+pub mod cache;
+pub mod console;
+pub mod os;
+pub mod settings;
+pub mod text;
+pub mod variables;

@@ -1,0 +1,5 @@
+//! The speed settings: splitcc runs a driver's jobs itself, and reuses what has not changed.
+
+pub mod bitcode;
+pub mod jobs;
+pub mod store;

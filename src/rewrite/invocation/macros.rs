@@ -1,0 +1,92 @@
+//! The two macros that say whether an optimising level is meant.
+
+use super::{Invocation, Pass};
+use crate::rewrite::argument::{Arg, Role};
+
+const NDEBUG: &[u8] = b"NDEBUG";
+const FORTIFY: &[u8] = b"_FORTIFY_SOURCE";
+
+/// How an argument reaches the preprocessor, which reads these in order wherever they stand in the command.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Way {
+    /// GCC's `-fhardened`.
+    Implied,
+    Plain,
+    /// Behind `-Wp,` or `-Xpreprocessor`.
+    PassedOn,
+    /// Behind `-Xclang`.
+    Direct,
+}
+
+impl Way {
+    pub fn of(arg: &Arg) -> Self {
+        match arg.flag() {
+            _ if arg.is_direct() => Self::Direct,
+            b"-fhardened" => Self::Implied,
+            [b'-', b'W', b'p', b',', ..] | b"-Xpreprocessor" => Self::PassedOn,
+            _ => Self::Plain,
+        }
+    }
+}
+
+/// Each macro that an argument sets, with its value, or `None` where it undefines it.
+fn settings(arg: &Arg) -> Vec<(&[u8], Option<&[u8]>)> {
+    fn setting(is_define: bool, text: &[u8]) -> (&[u8], Option<&[u8]>) {
+        let mut parts = text.splitn(2, |&byte| byte == b'=');
+        (parts.next().unwrap_or_default(), is_define.then(|| parts.next().unwrap_or(b"1")))
+    }
+    match Way::of(arg) {
+        Way::Implied => vec![(FORTIFY, Some(b"3"))],
+        Way::Plain | Way::Direct => vec![setting(arg.role == Role::Define, arg.value())],
+        // Fedora writes -Wp,-U_FORTIFY_SOURCE,-D_FORTIFY_SOURCE=3.
+        Way::PassedOn => {
+            let mut words = arg.value().split(|&byte| byte == b',');
+            let mut all = Vec::new();
+            while let Some(word) = words.next() {
+                if let [b'-', letter @ (b'D' | b'U'), text @ ..] = word {
+                    let text = if text.is_empty() { words.next().unwrap_or_default() } else { text };
+                    all.push(setting(*letter == b'D', text));
+                }
+            }
+            all
+        }
+    }
+}
+
+pub fn is_watched(arg: &Arg) -> bool {
+    let may_be =
+        arg.value().starts_with(NDEBUG) || arg.value().starts_with(FORTIFY) || Way::of(arg) != Way::Plain;
+    may_be && settings(arg).iter().any(|(name, _)| [NDEBUG, FORTIFY].contains(name))
+}
+
+/// Whether this is one word that sets or unsets a macro which no rule reads.
+pub fn is_plain_macro(arg: &Arg) -> bool {
+    matches!(arg.role, Role::Define | Role::Undefine) && arg.words.len() == 1 && !is_watched(arg)
+}
+
+impl<'a> Invocation<'a> {
+    /// The argument that has the last word on a macro, with the value.
+    fn last_setting(&self, name: &[u8], pass: Pass) -> Option<(&'a Arg, Option<&'a [u8]>)> {
+        let args = self
+            .known
+            .iter()
+            .copied()
+            .filter(|arg| matches!(arg.role, Role::Define | Role::Undefine) && pass.sees(arg));
+        let all = args.flat_map(|arg| {
+            settings(arg).into_iter().filter(|set| set.0 == name).map(move |set| (arg, set.1))
+        });
+        all.max_by_key(|(arg, _)| Way::of(arg))
+    }
+
+    /// Whether the host's flags define (`true`) or undefine NDEBUG last.
+    pub fn ndebug(&self) -> Option<bool> {
+        self.last_setting(NDEBUG, Pass::Host).map(|(_, value)| value.is_some())
+    }
+
+    /// The argument that turns on glibc's hardening for a pass.
+    pub fn fortifies(&self, pass: Pass) -> Option<&'a Arg> {
+        self.last_setting(FORTIFY, pass)
+            .filter(|(_, value)| value.is_some_and(|level| level != b"0"))
+            .map(|(arg, _)| arg)
+    }
+}

@@ -1,0 +1,4 @@
+//! The ways into a build.
+
+mod run;
+mod setup;

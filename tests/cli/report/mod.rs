@@ -1,0 +1,6 @@
+//! The commands that report.
+
+mod audit;
+mod explain;
+mod inspect;
+mod lint;

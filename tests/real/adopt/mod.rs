@@ -1,0 +1,5 @@
+//! The ways into a real build.
+
+pub mod cmake;
+pub mod examples;
+pub mod run;

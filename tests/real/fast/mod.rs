@@ -1,0 +1,9 @@
+//! The speed settings.
+
+pub mod guest;
+pub mod incremental;
+pub mod jobs;
+pub mod paused;
+pub mod preamble;
+pub mod sound;
+pub mod sycl;

@@ -1,0 +1,4 @@
+//! The commands that report, on what real compilers make.
+
+pub mod inspect;
+pub mod verify;
