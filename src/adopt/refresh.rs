@@ -97,7 +97,7 @@ pub fn refresh(build_folder: &Path) -> Result<u8> {
 /// A digest of all that a configure can change about the commands.
 fn state(module: &Path, policy: &Policy) -> Result<String> {
     let mut key = Key::new("splitcc configure 1");
-    key.stamp(&os::this_program()?).bytes(&fs::read(module.join(MODULE_OPTIONS))?);
+    key.stamp(os::THIS_PROGRAM.as_ref()).bytes(&fs::read(module.join(MODULE_OPTIONS))?);
     if let Some(file) = &policy.file {
         key.word(&**file).bytes(&fs::read(file)?);
     }

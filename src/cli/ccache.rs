@@ -44,7 +44,7 @@ pub fn keep_runs_objects_apart(file: &Path, policy: &Policy, variables: &mut Var
         "HIPCC_COMPILE_FLAGS_APPEND",
     ];
     let mut key = Key::new("splitcc run settings 1");
-    key.stamp(&os::this_program()?).words(SETTINGS.map(|name| variables.get(name).unwrap_or_default()));
+    key.stamp(os::THIS_PROGRAM.as_ref()).words(SETTINGS.map(|name| variables.get(name).unwrap_or_default()));
     key.bytes(&policy.file.as_deref().map(std::fs::read).transpose()?.unwrap_or_default());
     std::fs::write(file, key.finish())?;
     let (name, value) = also_hash("ccache".as_ref(), file.as_os_str());

@@ -1,6 +1,6 @@
 //! Asks a compiler about itself, and remembers what it said for as long as its file stays the same.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -15,6 +15,7 @@ use crate::base::variables::Variables;
 
 /// A program that takes longer than this has no answer.
 const PATIENCE: Duration = Duration::from_secs(20);
+const FOLDER: &str = "compilers";
 const MAX_BYTES: u64 = 1 << 20;
 
 /// The asker can put a digest of anything else that an answer depends on in this variable.
@@ -57,10 +58,10 @@ pub fn ask(program: &Path, args: &[&str], variables: &Variables) -> Option<Answe
     let Some(path) = entry(program, args, variables) else {
         return run(program, args, variables);
     };
-    recall(&path).or_else(|| {
+    recall_answer(&path).or_else(|| {
         // The first compiles of a build start together. One asks, and the others wait for its answer.
-        let _lock = File::create(path.with_extension("lock")).ok().and_then(|file| os::lock(file, PATIENCE));
-        recall(&path).or_else(|| {
+        let _lock = os::lock(&path.with_extension("lock"), PATIENCE);
+        recall_answer(&path).or_else(|| {
             let answer = run(program, args, variables)?;
             let _ = os::replace_file(&path, &serde_json::to_vec(&answer).ok()?);
             Some(answer)
@@ -74,26 +75,36 @@ pub fn remember<Fact: Serialize + DeserializeOwned>(
     key: &Key,
     find_out: impl FnOnce() -> Option<Fact>,
 ) -> Option<Fact> {
-    let path = folder(cache).map(|folder| folder.join(key.finish()));
-    path.as_ref().and_then(|path| serde_json::from_slice(&fs::read(path).ok()?).ok()).or_else(|| {
+    recall(cache, key).or_else(|| {
         let fact = find_out()?;
-        let _ = path.zip(serde_json::to_vec(&fact).ok()).map(|(path, text)| os::replace_file(&path, &text));
+        if let Some((folder, text)) = folder(cache).zip(serde_json::to_vec(&fact).ok()) {
+            let _ = os::replace_file(&folder.join(key.finish()), &text);
+        }
         Some(fact)
     })
 }
 
+pub fn recall<Fact: DeserializeOwned>(cache: &Path, key: &Key) -> Option<Fact> {
+    serde_json::from_slice(&fs::read(cache.join(FOLDER).join(key.finish())).ok()?).ok()
+}
+
+/// Waits until nobody else is finding this fact out. `None` if somebody still is.
+pub fn wait_for_turn(cache: &Path, key: &Key, patience: Duration) -> Option<os::Lock> {
+    os::lock(&folder(cache).unwrap_or(cache.join(FOLDER)).join(key.finish()).with_extension("lock"), patience)
+}
+
 fn folder(cache: &Path) -> Option<PathBuf> {
-    Some(cache.join("compilers")).filter(|folder| os::make_private_folders(folder).is_ok())
+    Some(cache.join(FOLDER)).filter(|folder| os::make_private_folders(folder).is_ok())
 }
 
 fn entry(program: &Path, args: &[&str], variables: &Variables) -> Option<PathBuf> {
     let folder = folder(&super::open(variables).ok()?)?;
-    let mut key = Key::new("splitcc answer 1");
+    let mut key = Key::new("splitcc answer");
     key.stamp(program).words(args).words(STEERING.map(|name| variables.get(name).unwrap_or_default()));
     Some(folder.join(key.finish()))
 }
 
-fn recall(path: &Path) -> Option<Answer> {
+fn recall_answer(path: &Path) -> Option<Answer> {
     let answer: Answer = serde_json::from_slice(&fs::read(path).ok()?).ok()?;
     (answer.installed_dir().and_then(os::stamp) == answer.installed_stamp).then_some(answer)
 }

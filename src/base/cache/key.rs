@@ -9,7 +9,7 @@ use crate::base::os;
 pub struct Key(blake3::Hasher);
 
 impl Key {
-    /// `purpose` keeps different kinds of value apart. Change it when a kind's format changes.
+    /// `purpose` keeps different kinds of value apart.
     pub fn new(purpose: &str) -> Self {
         Self(blake3::Hasher::new_derive_key(purpose))
     }

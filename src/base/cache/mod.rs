@@ -9,8 +9,8 @@ use anyhow::{Context, Result, ensure};
 
 pub use key::Key;
 
-use crate::base::os::{self, FileFacts};
-use crate::base::variables::Variables;
+use super::os::{self, FileFacts};
+use super::variables::Variables;
 
 /// Why a cache folder that works must not be used.
 #[derive(Debug)]

@@ -6,10 +6,9 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use memmap2::Mmap;
-
 use tempfile::NamedTempFile;
 
-use super::{FileFacts, open_without_waiting, ordinary_permissions};
+use super::unix::{FileFacts, open_without_waiting, ordinary_permissions};
 
 /// Reads at most one byte more than `limit`, so that the caller can tell that it was passed.
 pub fn read_bounded(file: File, limit: usize) -> io::Result<Vec<u8>> {
@@ -37,16 +36,15 @@ pub fn map(path: &Path) -> io::Result<Mmap> {
     unsafe { Mmap::map(&file) }
 }
 
+/// Fails if the system would not let a program run code from this file.
+pub fn check_loadable(library: &Path) -> io::Result<()> {
+    // SAFETY: the map is never read.
+    unsafe { memmap2::MmapOptions::new().map_exec(&File::open(library)?) }.map(drop)
+}
+
 /// The working directory. One that was deleted reads as `.`, which holds nothing.
 pub fn working_folder() -> PathBuf {
     std::env::current_dir().unwrap_or_else(|_| ".".into())
-}
-
-/// The working directory as clang names it: by `PWD`, which may lead through links, if that is true.
-pub fn logical_working_folder() -> PathBuf {
-    let id = |path: &Path| path.metadata().ok().map(|about| FileFacts::from(about).id);
-    let named = std::env::var_os("PWD").map(PathBuf::from);
-    named.filter(|path| path.is_absolute() && id(path) == id(Path::new("."))).unwrap_or_else(working_folder)
 }
 
 /// Adds bytes to a file's end in one write, so that several processes need no lock.
@@ -67,27 +65,37 @@ pub fn replace_file(path: &Path, contents: &[u8]) -> io::Result<()> {
     Ok(())
 }
 
-/// Moves a file, to another file system too. Like [`replace_file`], it never writes through the old one.
-pub fn move_file(from: &Path, to: &Path) -> io::Result<()> {
-    std::fs::rename(from, to).or_else(|_| replace_file(&working_folder().join(to), &map(from)?))
-}
-
 pub fn remove_if_there(path: &Path) -> io::Result<()> {
     std::fs::remove_file(path)
         .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
 }
 
-/// Locks a file until it is closed. A holder that has been stopped must not stop every build, so the
-/// wait has an end.
-pub fn lock(file: File, patience: Duration) -> Option<File> {
+/// It is held until it is dropped. Where files cannot be locked, it excludes nobody.
+pub struct Lock {
+    _file: Option<File>,
+}
+
+/// A holder that has been stopped must not stop every build, so the wait has an end. `None` after that.
+pub fn lock(path: &Path, patience: Duration) -> Option<Lock> {
+    let file = File::create(path).ok();
     let start = Instant::now();
-    loop {
-        match file.try_lock() {
-            Ok(()) => return Some(file),
-            Err(TryLockError::WouldBlock) if start.elapsed() < patience => {
-                std::thread::sleep(Duration::from_millis(5))
-            }
-            Err(_) => return None,
+    while let Some(Err(TryLockError::WouldBlock)) = file.as_ref().map(File::try_lock) {
+        if start.elapsed() > patience {
+            return None;
         }
+        std::thread::sleep(Duration::from_millis(5));
     }
+    Some(Lock { _file: file })
+}
+
+/// The working directory as clang names it: by `PWD`, which may lead through links, if that is true.
+pub fn logical_working_folder() -> PathBuf {
+    let id = |path: &Path| path.metadata().ok().map(|about| FileFacts::from(about).id);
+    let named = std::env::var_os("PWD").map(PathBuf::from);
+    named.filter(|path| path.is_absolute() && id(path) == id(Path::new("."))).unwrap_or_else(working_folder)
+}
+
+/// Moves a file, to another file system too. Like [`replace_file`], it never writes through the old one.
+pub fn move_file(from: &Path, to: &Path) -> io::Result<()> {
+    std::fs::rename(from, to).or_else(|_| replace_file(&working_folder().join(to), &map(from)?))
 }

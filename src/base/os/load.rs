@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::Path;
 
+use rustix::process::{Resource, getrlimit};
+
 /// Whether fewer other threads are ready to run than the machine has cores.
 pub fn has_an_idle_core() -> bool {
     // The fourth field is `running/all`, and this thread is among the running.
@@ -62,8 +64,10 @@ pub fn processor_model() -> String {
 
 /// The size of the largest file that this process and its children may write.
 pub fn file_size_limit() -> u64 {
-    let mut limit = libc::rlimit { rlim_cur: libc::RLIM_INFINITY, rlim_max: libc::RLIM_INFINITY };
-    // SAFETY: the call only fills in `limit`.
-    unsafe { libc::getrlimit(libc::RLIMIT_FSIZE, &mut limit) };
-    limit.rlim_cur
+    getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX)
+}
+
+/// How many processes this user may have.
+pub fn process_limit() -> u64 {
+    getrlimit(Resource::Nproc).current.unwrap_or(u64::MAX)
 }

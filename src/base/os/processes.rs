@@ -8,6 +8,12 @@ use std::path::PathBuf;
 pub struct Process(u32);
 
 impl Process {
+    /// Its command line.
+    pub fn words(self) -> Option<Vec<OsString>> {
+        let text = fs::read(self.path("cmdline")).ok()?;
+        Some(text.split(|&byte| byte == 0).map(|word| super::os_string(word.to_vec())).collect())
+    }
+
     pub fn this() -> Self {
         Self(std::process::id())
     }
@@ -49,17 +55,11 @@ impl Process {
         fs::read_link(self.path("exe")).ok()
     }
 
-    /// Its command line.
-    pub fn words(self) -> Option<Vec<OsString>> {
-        let text = fs::read(self.path("cmdline")).ok()?;
-        Some(text.split(|&byte| byte == 0).map(|word| super::os_string(word.to_vec())).collect())
-    }
-
     /// The value that a variable had when it started.
     pub fn variable(self, name: &str) -> Option<OsString> {
         let text = fs::read(self.path("environ")).ok()?;
         let value = |entry: &[u8]| Some(entry.strip_prefix(name.as_bytes())?.strip_prefix(b"=")?.to_vec());
-        text.split(|&byte| byte == 0).find_map(value).map(super::os_string)
+        text.split(|&byte| byte == 0).find_map(value).map(super::unix::os_string)
     }
 
     fn parent(self) -> Option<Self> {
@@ -90,7 +90,7 @@ impl Process {
     /// The bytes of memory that only its end would free, counting in full what it shares with its copies.
     pub fn memory(self) -> u64 {
         let field = |name: &&str| super::load::field(&self.path("status"), name);
-        ["RssAnon:", "VmSwap:", "VmPTE:"].iter().filter_map(field).sum::<u64>() << 10
+        ["RssAnon:", "RssShmem:", "VmSwap:", "VmPTE:"].iter().filter_map(field).sum::<u64>() << 10
     }
 }
 

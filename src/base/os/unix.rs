@@ -3,7 +3,7 @@
 use std::ffi::{CStr, OsStr, OsString, c_char, c_int};
 use std::fs::{self, File, Metadata};
 use std::io::{self, Write};
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::{AsRawFd, IntoRawFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
@@ -31,14 +31,22 @@ pub unsafe fn arguments(argc: c_int, argv: *const *const c_char) -> Vec<OsString
     (0..usize::try_from(argc).unwrap_or(0)).map(word).collect()
 }
 
+/// Sets one of this process's variables. An empty value unsets it.
+pub fn set_variable(name: &str, value: &OsStr) {
+    // SAFETY: splitcc does this only before it starts threads for a command's jobs, or after those have ended.
+    unsafe { if value.is_empty() { std::env::remove_var(name) } else { std::env::set_var(name, value) } };
+}
+
+/// Gives a child another `argv[0]` than its program's path.
+pub fn set_first_word(command: &mut std::process::Command, word: &OsStr) {
+    std::os::unix::process::CommandExt::arg0(command, word);
+}
+
 /// Replaces this process, and returns only if it cannot. Unlike the standard library's, it leaves the
 /// signal mask and ignored signals as they were inherited, and never falls back on a shell. An empty
 /// value among the `variables` unsets its name.
 pub fn exec(program: &Path, words: &[OsString], variables: &[(&str, OsString)]) -> io::Error {
-    for (name, value) in variables {
-        // SAFETY: no other thread is running by the time that splitcc hands over to another program.
-        unsafe { if value.is_empty() { std::env::remove_var(name) } else { std::env::set_var(name, value) } };
-    }
+    variables.iter().for_each(|(name, value)| set_variable(name, value));
     let strings = || [program.as_os_str()].into_iter().chain(words.iter().map(OsString::as_os_str));
     let mut buffer = Vec::with_capacity(strings().map(|string| string.len() + 1).sum());
     for string in strings().map(OsStr::as_bytes) {
@@ -61,8 +69,9 @@ pub fn nameless_file(contents: &[u8]) -> io::Result<PathBuf> {
     let mut file = memory_file()?;
     file.write_all(contents)?;
     // The copy stays open across exec. It is well above the standard streams, which may be closed.
-    // SAFETY: `file` is open, and the new descriptor is never closed.
-    let descriptor = check(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_DUPFD, 10) })?;
+    let copy = rustix::io::fcntl_dupfd_cloexec(file, 10)?;
+    rustix::io::fcntl_setfd(&copy, rustix::io::FdFlags::empty())?;
+    let descriptor = copy.into_raw_fd();
     Ok(match fs::read_link("/proc/self") {
         Ok(process) => Path::new("/proc").join(process).join(format!("fd/{descriptor}")),
         Err(_) => format!("/dev/fd/{descriptor}").into(),
@@ -74,15 +83,9 @@ pub fn descriptor(file: &File) -> u32 {
     file.as_raw_fd() as u32
 }
 
-#[cfg(target_os = "linux")]
 pub fn memory_file() -> io::Result<File> {
-    // SAFETY: the name is a C string, and nothing else owns the descriptor that comes back.
-    check(unsafe { libc::memfd_create(c"splitcc".as_ptr(), libc::MFD_CLOEXEC) })
-        .map(|descriptor| unsafe { File::from_raw_fd(descriptor) })
+    Ok(rustix::fs::memfd_create(c"splitcc", rustix::fs::MemfdFlags::CLOEXEC)?.into())
 }
-
-#[cfg(not(target_os = "linux"))]
-pub use tempfile::tempfile as memory_file;
 
 pub(super) fn check(result: c_int) -> io::Result<c_int> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
@@ -124,29 +127,32 @@ impl From<Metadata> for FileFacts {
 
 /// A text that changes whenever the file at `path` does, even if its modification time is put back.
 pub fn stamp(path: &Path) -> Option<String> {
-    let file = path.metadata().ok()?;
-    Some(format!(
-        "{} {} {}.{} {}.{}",
-        file.ino(),
-        file.len(),
-        file.mtime(),
-        file.mtime_nsec(),
-        file.ctime(),
-        file.ctime_nsec()
-    ))
+    let Status { inode, size, modified, changed, .. } = path.metadata().ok().as_ref().map(Status::of)?;
+    Some(format!("{inode} {size} {modified} {changed}"))
 }
 
-/// A file's mode, its device as `statx` gives it with its inode, its size, and the nanoseconds at which its
-/// contents and its facts last changed.
-pub fn status(file: &Metadata) -> (u32, (u64, u64), u64, [i64; 2]) {
-    let device = u64::from(libc::major(file.dev())) | u64::from(libc::minor(file.dev())) << 32;
-    let times = [(file.mtime(), file.mtime_nsec()), (file.ctime(), file.ctime_nsec())];
-    (
-        file.mode(),
-        (device, file.ino()),
-        file.len(),
-        times.map(|(whole, part)| whole.wrapping_mul(1_000_000_000).wrapping_add(part)),
-    )
+/// A file's status, as `statx` gives it. The times are in nanoseconds.
+pub struct Status {
+    pub mode: u32,
+    pub device: u64,
+    pub inode: u64,
+    pub size: u64,
+    pub modified: i64,
+    pub changed: i64,
+}
+
+impl Status {
+    pub fn of(file: &Metadata) -> Self {
+        let nanoseconds = |whole: i64, part| whole.wrapping_mul(1_000_000_000).wrapping_add(part);
+        Self {
+            mode: file.mode(),
+            device: u64::from(libc::major(file.dev())) | u64::from(libc::minor(file.dev())) << 32,
+            inode: file.ino(),
+            size: file.len(),
+            modified: nanoseconds(file.mtime(), file.mtime_nsec()),
+            changed: nanoseconds(file.ctime(), file.ctime_nsec()),
+        }
+    }
 }
 
 /// Makes a folder that only this user can look into.
@@ -159,21 +165,8 @@ pub fn make_private_folders(path: &Path) -> io::Result<()> {
     fs::DirBuilder::new().recursive(true).mode(0o775).create(path)
 }
 
-/// Writes a new file that can be run.
-pub fn write_program(path: &Path, contents: &[u8]) -> io::Result<()> {
-    File::options().write(true).create_new(true).mode(0o775).open(path)?.write_all(contents)
-}
-
-/// Whether this user may run a file, which a file system may forbid whatever the file's mode.
-pub fn may_run(path: &Path) -> bool {
-    // SAFETY: the path is a C string.
-    std::ffi::CString::new(path.as_os_str().as_bytes())
-        .is_ok_and(|path| unsafe { libc::access(path.as_ptr(), libc::X_OK) } == 0)
-}
-
 pub fn user() -> u32 {
-    // SAFETY: it takes nothing and cannot fail.
-    unsafe { libc::geteuid() }
+    rustix::process::geteuid().as_raw()
 }
 
 /// The permissions to ask for a new file, which the umask then narrows.
@@ -182,9 +175,7 @@ pub fn ordinary_permissions() -> fs::Permissions {
 }
 
 /// A path to the running program.
-pub fn this_program() -> io::Result<PathBuf> {
-    if cfg!(target_os = "linux") { Ok("/proc/self/exe".into()) } else { std::env::current_exe() }
-}
+pub const THIS_PROGRAM: &str = "/proc/self/exe";
 
 /// Lets go of a mapped file's pages as it is read, so that a huge file does not stay resident. They are
 /// read again if they are needed again.
@@ -208,4 +199,16 @@ impl<'a> PageReleaser<'a> {
         self.passed += bytes;
         self.passed
     }
+}
+
+/// Writes a new file that can be run.
+pub fn write_program(path: &Path, contents: &[u8]) -> io::Result<()> {
+    File::options().write(true).create_new(true).mode(0o775).open(path)?.write_all(contents)
+}
+
+/// Whether this user may run a file, which a file system may forbid whatever the file's mode.
+pub fn may_run(path: &Path) -> bool {
+    // SAFETY: the path is a C string.
+    std::ffi::CString::new(path.as_os_str().as_bytes())
+        .is_ok_and(|path| unsafe { libc::access(path.as_ptr(), libc::X_OK) } == 0)
 }

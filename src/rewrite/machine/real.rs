@@ -41,7 +41,7 @@ impl Machine for ThisMachine {
             let (mine, theirs) = (self.file(&this)?, self.file(path)?);
             Ok(mine.size == theirs.size && (mine.id == theirs.id || fs::read(this)? == fs::read(path)?))
         };
-        os::this_program().and_then(compare).unwrap_or(false)
+        compare(os::THIS_PROGRAM.into()).unwrap_or(false)
     }
 
     fn ask(&self, program: &Path, args: &[&str], variables: &Variables) -> Option<Answer> {

@@ -118,8 +118,8 @@ impl Event {
 }
 
 fn answer(kind: u64, facts: &Metadata) -> Answer {
-    let (mode, id, size, times) = os::status(facts);
-    protocol::answer(kind, mode, id, size, times)
+    let os::Status { mode, device, inode, size, modified, changed } = os::Status::of(facts);
+    protocol::answer(kind, mode, (device, inode), size, [modified, changed])
 }
 
 /// The first question that would get another answer now: its place among the events, and what has changed.

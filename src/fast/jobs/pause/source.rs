@@ -29,7 +29,7 @@ impl Source {
             "the source is not in UTF-8"
         );
         ensure!(text.len() < 64 << 20, "the source is too large to leave room for a longer one");
-        let modified = os::status(&facts).3[0].div_euclid(1_000_000_000);
+        let modified = os::Status::of(&facts).modified.div_euclid(1_000_000_000);
         Ok(Self { reading: Event::reading(path, &facts, &text), text, preamble_length, modified })
     }
 

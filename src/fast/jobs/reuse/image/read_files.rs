@@ -79,7 +79,8 @@ impl ReadFiles {
         let found = Self(paths.map(|path| (path.to_owned(), Found::at(path, cache))).collect());
 
         let is_new = |path: &PathBuf| {
-            path.metadata().is_ok_and(|facts| i128::from(os::status(&facts).3[1]) >= start.as_nanos() as i128)
+            path.metadata()
+                .is_ok_and(|facts| i128::from(os::Status::of(&facts).changed) >= start.as_nanos() as i128)
         };
         let has_changed =
             libraries.iter().any(is_new) || first_change(asked(), logs, &cx.session.children).is_some();

@@ -3,7 +3,7 @@
 use std::ffi::c_int;
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
@@ -11,10 +11,12 @@ use std::process::{Command, ExitStatus};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use rustix::{pty, termios};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
-use super::{Process, check};
+use super::processes::Process;
+use super::unix::check;
 
 /// A signal that asks a program to end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,7 +105,7 @@ pub fn run_passing_signals(command: &mut Command) -> io::Result<ExitStatus> {
     }
 }
 
-fn is_ignored(signal: c_int) -> bool {
+pub(super) fn is_ignored(signal: c_int) -> bool {
     // SAFETY: all zeros is a valid `sigaction`, and with no new action the call only fills it in.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
@@ -122,11 +124,11 @@ pub fn survive_the_file_size_limit() {
 /// Waits for a child. Also returns the processor time that it and its own children took, in seconds.
 pub fn wait_and_measure(child: Process) -> io::Result<(ExitStatus, f64)> {
     // SAFETY: all zeros is a valid `rusage`.
-    let (mut status, mut usage) = (0, unsafe { std::mem::zeroed::<libc::rusage>() });
+    let mut usage: libc::rusage = unsafe { std::mem::zeroed() };
+    let mut status = 0;
     // SAFETY: the call only fills in the two values, and nothing else waits for this child.
-    while let Err(error) =
-        check(unsafe { libc::wait4(child.id() as libc::pid_t, &mut status, 0, &mut usage) })
-    {
+    let mut wait = || check(unsafe { libc::wait4(child.id() as libc::pid_t, &mut status, 0, &mut usage) });
+    while let Err(error) = wait() {
         if error.kind() != io::ErrorKind::Interrupted {
             return Err(error);
         }
@@ -137,11 +139,9 @@ pub fn wait_and_measure(child: Process) -> io::Result<(ExitStatus, f64)> {
 
 /// Has the child end when the thread that starts it does, even if this process is killed outright.
 pub fn tie_to_this_thread(command: &mut Command) {
-    #[cfg(target_os = "linux")]
+    let tie = || Ok(rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::TERM))?);
     // SAFETY: the closure makes one system call, which is safe between fork and exec.
-    unsafe {
-        command.pre_exec(|| check(libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM)).map(drop));
-    }
+    unsafe { command.pre_exec(tie) };
 }
 
 /// Makes the child the leader of a group, so that all which it starts can be ended at once.
@@ -157,18 +157,14 @@ pub fn pipe() -> io::Result<(File, File)> {
 
 /// A pseudo-terminal that changes no bytes: the end to read from, and the end that a child writes to.
 pub fn terminal() -> io::Result<(File, File)> {
-    let reader = File::options().read(true).write(true).custom_flags(libc::O_NOCTTY).open("/dev/ptmx")?;
-    // SAFETY: `reader` is open, nothing else owns the new descriptor, and all zeros is a valid `termios`.
-    unsafe {
-        check(libc::unlockpt(reader.as_raw_fd()))?;
-        let flags = libc::O_RDWR | libc::O_NOCTTY | libc::O_CLOEXEC;
-        let writer = File::from_raw_fd(check(libc::ioctl(reader.as_raw_fd(), libc::TIOCGPTPEER, flags))?);
-        let mut settings: libc::termios = std::mem::zeroed();
-        check(libc::tcgetattr(writer.as_raw_fd(), &mut settings))?;
-        libc::cfmakeraw(&mut settings);
-        check(libc::tcsetattr(writer.as_raw_fd(), libc::TCSANOW, &settings))?;
-        Ok((reader, writer))
-    }
+    let flags = pty::OpenptFlags::RDWR | pty::OpenptFlags::NOCTTY | pty::OpenptFlags::CLOEXEC;
+    let reader = pty::openpt(flags)?;
+    pty::unlockpt(&reader)?;
+    let writer = pty::ioctl_tiocgptpeer(&reader, flags)?;
+    let mut settings = termios::tcgetattr(&writer)?;
+    settings.make_raw();
+    termios::tcsetattr(&writer, termios::OptionalActions::Now, &settings)?;
+    Ok((reader.into(), writer.into()))
 }
 
 /// Opens a pipe by its path, for reads and writes that never wait.
