@@ -5,8 +5,20 @@ use std::path::PathBuf;
 
 pub const HIP_DRIVERS: [&str; 5] = ["hipcc5", "hipcc7", "clang15", "clang19", "clang22"];
 
-/// The releases that only `scripts/test --all` installs. clang 23 comes without its linker.
-pub const MORE_CLANGS: [&str; 5] = ["clang17", "clang18", "clang20", "clang21", "clang23"];
+/// The releases that only `scripts/test --all` installs.
+pub const MORE_CLANGS: [&str; 6] = ["clang17", "clang18", "clang20", "clang21", "clang23", "clang24"];
+
+/// Those of them that default to the new offload driver. They come with HIP 7.2's headers.
+pub const NEWEST_CLANGS: [&str; 2] = ["clang23", "clang24"];
+
+/// Among a test's needs, this stands for the time that only `scripts/test --all` takes.
+pub const TIME: &str = "time for a long test";
+
+/// Whether `scripts/test` installs a tool without `--all`. That gives one hipcc, one clang and icpx.
+pub fn is_basic(tool: &str) -> bool {
+    const BASIC: &str = "hipcc5 clang22 hip6 thrust icpx gcc make ninja cmake3 ccache gdb python";
+    BASIC.split(' ').any(|basic| basic == tool)
+}
 
 pub fn root() -> String {
     env::var("SPLITCC_TOOLCHAINS")
@@ -26,9 +38,13 @@ pub fn path(tool: &str) -> String {
         "thrust" => own("hip6/include/thrust"),
         "clangd" => "/usr/bin/clangd-19".to_owned(),
         "python" => own("python/bin/python"),
+        _ if NEWEST_CLANGS.contains(&tool) => {
+            format!("{}/newest/usr/lib/llvm-{}/bin/clang++", root(), &tool[5..])
+        }
         _ if MORE_CLANGS.contains(&tool) => {
             format!("{}/{}/bin/clang++", root(), tool.replace("clang", "clang-"))
         }
+        "slurmd" | "ip" => format!("/usr/sbin/{tool}"),
         "gcc" => "/usr/bin/g++".to_owned(),
         "new-gcc" => own("icpx/bin/x86_64-conda-linux-gnu-g++"),
         "cmake3" => "/usr/bin/cmake".to_owned(),
@@ -41,9 +57,11 @@ pub fn path(tool: &str) -> String {
 
 pub fn is_installed(tool: &str) -> bool {
     let proof = match tool {
+        TIME => Vec::new(),
         // Other releases of hipcc have the same path, but not Debian 12's clang beside it.
         "hipcc5" => vec![path(tool), "/usr/bin/hipcc.pl".to_owned(), path("clang15")],
         "hipcc7" | "hip6" => vec![format!("{}/hip6/.complete", root()), path("clang22")],
+        "clang23" | "clang24" => vec![format!("{}/newest/.complete", root())],
         "ocloc" => vec![format!("{}/ocloc/.complete", root())],
         _ => vec![path(tool)],
     };
@@ -77,6 +95,10 @@ pub fn hip(driver: &'static str) -> (String, Vec<&'static str>) {
         "clang15" => (
             format!("{} --rocm-path=/usr --hip-device-lib-path={DEBIAN_DEVICE_LIBS}", path(driver)),
             vec!["hipcc5"],
+        ),
+        "clang23" | "clang24" => (
+            format!("{} --rocm-path={1}/newest/rocm -isystem {1}/newest/rocm/include", path(driver), root()),
+            vec![driver],
         ),
         _ => (format!("{} {}", path(driver), hip6_compile_flags()), vec![driver, "hip6"]),
     }
