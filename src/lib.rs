@@ -6,9 +6,13 @@ mod base;
 mod cli;
 mod fast;
 #[cfg(any(test, fuzzing))]
+#[path = "../tests/fuzz/entry_points.rs"]
 pub mod fuzz;
 mod report;
 mod rewrite;
+#[cfg(test)]
+#[path = "../tests/unit/mod.rs"]
+mod unit;
 
 use std::ffi::{c_char, c_int};
 

@@ -1,6 +1,6 @@
-//! Messages and exit statuses.
+//! Messages, output and exit statuses.
 
-use std::io::{Write, stderr};
+use std::io::{self, Write, stderr};
 
 pub const OK: u8 = 0;
 /// A check ran, and found a fault.
@@ -23,4 +23,14 @@ pub fn status(has_errors: bool, has_findings: bool) -> u8 {
         (false, true) => FOUND,
         (false, false) => OK,
     }
+}
+
+pub fn print(text: &str) -> io::Result<()> {
+    anstream::stdout().write_all(text.as_bytes())
+}
+
+pub fn print_json(value: &impl serde::Serialize) -> anyhow::Result<()> {
+    let mut out = io::BufWriter::new(io::stdout());
+    serde_json::to_writer_pretty(&mut out, value).map_err(io::Error::from)?;
+    Ok(out.write_all(b"\n").and_then(|()| out.flush())?)
 }

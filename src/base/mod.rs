@@ -3,6 +3,7 @@
 pub mod cache;
 pub mod console;
 pub mod os;
+pub mod program_name;
 pub mod settings;
 pub mod text;
 pub mod variables;

@@ -9,6 +9,15 @@ pub fn file_name(path: &OsStr) -> &str {
     std::path::Path::new(path).file_name().and_then(OsStr::to_str).unwrap_or_default()
 }
 
+/// Whether a word is one of a list's, which spaces separate. A `*` stands for any ending.
+pub fn is_among(word: impl AsRef<OsStr>, list: &str) -> bool {
+    let word = word.as_ref().as_encoded_bytes();
+    list.split_whitespace().any(|entry| match entry.strip_suffix('*') {
+        Some(start) => word.starts_with(start.as_bytes()),
+        None => word == entry.as_bytes(),
+    })
+}
+
 /// Decodes a text file: UTF-8, or whatever its byte-order mark says.
 pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     encoding_rs::UTF_8.decode(bytes).0
@@ -76,6 +85,17 @@ pub fn sentence_list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     }
 }
 
+/// "a, b, c and 2 more", with each item cut to a readable length.
+pub fn first_few<T: Display>(items: impl IntoIterator<Item = T>) -> String {
+    const LONGEST: usize = 60;
+    let shorten =
+        |text: String| if text.chars().count() > LONGEST { format!("{text:.LONGEST$}…") } else { text };
+    let mut items = items.into_iter();
+    let mut shown: Vec<String> = items.by_ref().take(3).map(|item| shorten(item.to_string())).collect();
+    shown.extend(Some(items.count()).filter(|&more| more > 0).map(|more| format!("{more} more")));
+    sentence_list(shown)
+}
+
 /// "1 file", "2 files".
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
@@ -103,27 +123,4 @@ pub fn unknown(kind: &str, typed: &str, valid: &[&str]) -> String {
         None => "choose".to_owned(),
     };
     format!("unknown {kind} {}; {guess} from: {}", cite(typed), list(valid))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn quotes_only_what_a_shell_would_change() {
-        let words = ["a=b", "-DA=1", "", "it's", "~", "{a,b}", "#x"];
-        assert_eq!(shown(words), r"'a=b' -DA=1 '' 'it'\''s' '~' '{a,b}' '#x'");
-    }
-
-    #[test]
-    fn suggests_only_close_names() {
-        assert_eq!(nearest("devcie", ["host", "device"]), Some("device"));
-        assert_eq!(nearest("colour", ["host", "device"]), None);
-    }
-
-    #[test]
-    fn cited_text_stays_on_one_line() {
-        assert_eq!(cite("a\nb\x1b"), r"`a\nb\u{1b}`");
-        assert_eq!(cite(&"x".repeat(999)).chars().count(), 83);
-    }
 }

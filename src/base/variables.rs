@@ -5,7 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use crate::base::os;
+use super::os;
 
 /// Copies share their contents until one is changed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

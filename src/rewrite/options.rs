@@ -53,6 +53,10 @@ pub struct PolicyOptions {
     #[arg(long, overrides_with = "precompile")]
     pub no_precompile: bool,
 
+    /// Also build each HIP command plainly, compare, and keep the plain result
+    #[arg(long)]
+    pub check: bool,
+
     /// The build's configuration, which decides auto
     #[arg(long, value_name = "NAME")]
     pub build_type: Option<OsString>,
@@ -124,14 +128,22 @@ impl PolicyOptions {
             .collect()
     }
 
-    /// Each option that has a `--no-` form, and whether it was turned on or off.
-    pub fn switches(&self) -> [(&'static str, Option<bool>); 3] {
+    /// Each option that takes no value, and whether it was turned on or off.
+    pub fn switches(&self) -> [(&'static str, Option<bool>); 4] {
         let state = |on: bool, off: bool| (on || off).then_some(on);
         [
             ("fast", state(self.fast, self.no_fast)),
             ("incremental", state(self.incremental, self.no_incremental)),
             ("precompile", state(self.precompile, self.no_precompile)),
+            ("check", state(self.check, false)),
         ]
+    }
+
+    /// Reads options that splitcc or its module has written, one on each line.
+    pub fn from_lines(text: &[u8]) -> Result<Self> {
+        let words: Vec<OsString> =
+            text.split(|&byte| byte == b'\n').map(|line| os_string(line.to_vec())).collect();
+        Ok(Options::read(&words)?.0.policy)
     }
 
     /// Takes each option that `over` has.
@@ -154,6 +166,7 @@ impl PolicyOptions {
                 (*own.0, *own.1) = over;
             }
         }
+        self.check |= over.check;
         self.build_type = over.build_type.or(self.build_type.take());
         list(&mut self.build_arch, over.build_arch);
         self.source_dir = over.source_dir.or(self.source_dir.take());

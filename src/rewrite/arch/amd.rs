@@ -200,32 +200,3 @@ pub fn names() -> impl Iterator<Item = &'static str> {
     let newest_first = GROUPS.iter().rev();
     newest_first.flat_map(|group| group.chips.split_ascii_whitespace()).chain(generics())
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn generations_are_read_from_the_digits() {
-        let names = ["gfx803", "gfx90a", "gfx942", "gfx9-4-generic", "gfx1010", "gfx12-generic"];
-        assert_eq!(names.map(generation), [8, 9, 9, 9, 10, 12].map(Some));
-        for name in ["gfx", "gfx9", "gfx103", "gfx0900", "gfx-generic", "gfx9-x-generic", "gfxé0"] {
-            assert_eq!(generation(name), None, "{name}");
-        }
-    }
-
-    #[test]
-    fn each_name_in_the_table_is_well_formed_and_listed_once() {
-        for name in names() {
-            assert!(is_processor(name), "{name}");
-            assert_eq!(names().filter(|other| *other == name).count(), 1, "{name}");
-        }
-    }
-
-    #[test]
-    fn a_generic_target_has_its_own_modes() {
-        assert!(AmdTarget::parse("gfx906:sramecc+").is_ok());
-        assert!(AmdTarget::parse("gfx9-generic:sramecc+").is_err());
-        assert!(AmdTarget::parse("gfx12-5-generic:sramecc+").is_err());
-    }
-}

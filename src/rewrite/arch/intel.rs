@@ -1,6 +1,6 @@
 //! Intel GPUs, by the names that follow `intel_gpu_`.
 
-/// One line for each chip that icpx 2025.3 knows: the name in built objects, then its other names.
+/// One line for each chip that icpx knows: the name in built objects, then its other names.
 const CHIPS: &str = "\
 pvc 12_60_7
 pvc_vg 12_61_7
@@ -13,6 +13,10 @@ lnl_m 20_4_4
 ptl_h 30_0_4
 ptl_u 30_1_1
 wcl 30_3_0
+nvl_s
+nvl_u
+nvl_p
+cri
 mtl_u mtl_s arl_s arl_u 12_70_4
 mtl_h 12_71_4
 arl_h 12_74_4

@@ -1,9 +1,12 @@
 //! Combining lists of targets.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
-use super::amd::MODES;
-use super::{AmdTarget, Target, within_limit};
+use super::amd::{AmdTarget, MODES};
+use super::target::Target;
+
+/// The most targets that one list or one command may name.
+const MAX_TARGETS: usize = 512;
 
 /// Appends the targets that the list does not have yet.
 pub fn extend_unique(list: &mut Vec<Target>, more: impl IntoIterator<Item = Target>) -> Result<()> {
@@ -44,23 +47,7 @@ pub fn without_clashes(mut targets: Vec<Target>) -> Result<Vec<Target>> {
     Ok(targets)
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::base::text::list;
-    use crate::rewrite::arch::parse_list;
-
-    fn settled(names: &str) -> String {
-        list(without_clashes(parse_list(names).unwrap()).unwrap())
-    }
-
-    #[test]
-    fn an_open_mode_is_spelled_out_only_when_it_would_clash() {
-        assert_eq!(settled("gfx90a:xnack+ gfx90a gfx908"), "gfx90a:xnack+, gfx90a:xnack-, gfx908");
-        assert_eq!(settled("gfx90a:xnack+ gfx90a:xnack-"), "gfx90a:xnack+, gfx90a:xnack-");
-        assert_eq!(
-            settled("gfx90a:xnack+ gfx90a:sramecc+"),
-            "gfx90a:sramecc+:xnack+, gfx90a:sramecc-:xnack+, gfx90a:sramecc+:xnack-"
-        );
-    }
+fn within_limit(targets: &[Target]) -> Result<()> {
+    ensure!(targets.len() <= MAX_TARGETS, "more than {MAX_TARGETS} GPU targets; name fewer");
+    Ok(())
 }

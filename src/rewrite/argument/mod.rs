@@ -3,13 +3,14 @@
 pub mod job;
 pub mod response;
 pub mod table;
-mod windows_quoting;
+pub mod windows_quoting;
 
 use std::ffi::{OsStr, OsString};
 
 use serde::Serialize;
 
 use crate::base::settings::{DebugInfo, Opt};
+use crate::base::{os, text};
 
 /// ccache passes the word after this one to the compiler without reading it.
 pub const CCACHE_SKIP: &str = "--ccache-skip";
@@ -174,6 +175,11 @@ impl Arg {
 
     pub fn flag(&self) -> &[u8] {
         self.inner().next().unwrap_or_default().as_encoded_bytes()
+    }
+
+    /// See [`text::is_among`].
+    pub fn is_among(&self, list: &str) -> bool {
+        text::is_among(os::os_str(self.flag()), list)
     }
 
     /// The option's value, or an input's path.

@@ -6,14 +6,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::Word;
 use super::windows_quoting as windows;
 use crate::base::os::os_string;
 use crate::base::text;
-use crate::rewrite::argument::Word;
 
 /// The most bytes that all of one command's response files may hold together.
 pub const MAX_BYTES: usize = 32 << 20;
-const MAX_WORDS: usize = 1 << 20;
+pub const MAX_WORDS: usize = 1 << 20;
 const MAX_DEPTH: usize = 64;
 /// The most times that one command may open a response file.
 const MAX_FILES: usize = 4096;
@@ -212,51 +212,4 @@ pub fn join<W: AsRef<OsStr>>(words: impl IntoIterator<Item = W>) -> Vec<u8> {
         text.extend(b"\" ");
     }
     text
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn expanded(typed: &str, file: impl Fn(&str) -> Option<String>) -> Result<String> {
-        let read = |path: &Path| {
-            let text = file(path.to_str().unwrap());
-            Ok(text.map(|text| Contents { bytes: text.into_bytes(), is_pipe: false }))
-        };
-        let typed: Vec<OsString> = typed.split(' ').map(Into::into).collect();
-        Ok(text::shown(expand(&typed, Quoting::Gnu, &read)?.words.into_iter().map(|word| word.text)))
-    }
-
-    #[test]
-    fn files_nest_and_repeat_and_a_missing_one_stays() {
-        let file = |name: &str| match name {
-            "a" => Some("1 @b @b @gone".to_owned()),
-            "b" => Some("2".to_owned()),
-            _ => None,
-        };
-        assert_eq!(expanded("@a -Wl,@b", file).unwrap(), "1 2 2 @gone -Wl,@b");
-    }
-
-    #[test]
-    fn each_limit_is_a_refusal() {
-        let message = |file: &dyn Fn(&str) -> Option<String>| expanded("@a", file).unwrap_err().to_string();
-        assert!(message(&|_| Some("@a".into())).contains("includes itself"));
-        assert!(message(&|name| Some(format!("@{name}a"))).contains("64 deep"));
-        let doubling =
-            |name: &str| Some(if name.len() < 40 { format!("@{name}a @{name}b") } else { "x".into() });
-        assert!(message(&doubling).contains("4096 response files"));
-        assert!(message(&|_| Some("x".repeat(MAX_BYTES + 1))).contains("32 MiB"));
-        assert!(message(&|_| Some("x ".repeat(MAX_WORDS + 1))).contains("1048576 words"));
-    }
-
-    #[test]
-    fn the_words_on_the_command_line_do_not_count_against_the_limit() {
-        assert!(expanded("-c @a", |_| Some("x ".repeat(MAX_WORDS))).is_ok());
-    }
-
-    #[test]
-    fn only_gcc_keeps_an_empty_word() {
-        assert_eq!(split(b"a '' b", false), ["a", "b"]);
-        assert_eq!(split(b"a '' b", true), ["a", "", "b"]);
-    }
 }

@@ -3,9 +3,11 @@
 //! It is the union of clang 15, 19 and 22, icpx, hipcc and GCC. An option that one of them lacks is
 //! an error there anyway. Anything not listed is a single word that passes through.
 
-use super::{Generates, Reach::*};
+use super::Reach::*;
+use super::Role::{self, *};
+use super::Switch::*;
+use super::{DebugFlag, Generates};
 use crate::base::settings::DebugInfo;
-use crate::rewrite::argument::{DebugFlag, Role, Role::*, Switch::*};
 use Shape::*;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,7 +67,7 @@ const PREFIXED: &[Entry] = &[
 
 /// Options known by their whole name, or by all of it up to `=`. Sorted by byte value.
 #[rustfmt::skip]
-const NAMED: &[Entry] = &[
+pub const NAMED: &[Entry] = &[
     ("--",                                     Flag,             EndOfOptions),
     ("--CLASSPATH",                            Separate(1),      Other),
     ("--amdgpu-target=",                       Joined,           Arch),
@@ -385,22 +387,3 @@ const NAMED: &[Entry] = &[
     ("-x",                                     JoinedOrSeparate, Language),
     ("-z",                                     Separate(1),      Other),
 ];
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_table_is_sorted_and_has_no_repeats() {
-        for pair in NAMED.windows(2) {
-            assert!(pair[0].0 < pair[1].0, "{} is not before {}", pair[0].0, pair[1].0);
-        }
-    }
-
-    #[test]
-    fn joined_options_end_in_equals() {
-        for (name, shape, _) in NAMED {
-            assert_eq!(*shape == Joined, name.ends_with('='), "{name}");
-        }
-    }
-}

@@ -54,15 +54,3 @@ pub fn join(words: &[OsString]) -> Vec<u8> {
     }
     text
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn backslashes_are_text_unless_a_quote_follows() {
-        let words = split(br#"a\b 'c "d e\\" f\"g "h""i" "" \\\"j"#);
-        assert_eq!(words, [r"a\b", "'c", r"d e\", "f\"g", "h\"i", "", r#"\"j"#]);
-        assert_eq!(split(&join(&words)), words);
-    }
-}

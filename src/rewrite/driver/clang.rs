@@ -1,8 +1,6 @@
 //! clang, AMD's builds of it included, and what changed between LLVM's releases.
 
-use std::ffi::OsString;
-
-use super::{Compiler, Driver, FlagVariable};
+use super::behaviour::{Compiler, Driver};
 use crate::base::variables::Variables;
 
 pub const CLANG: &dyn Driver = &Clang;
@@ -45,6 +43,10 @@ impl Compiler {
         self.llvm.is_some_and(|version| version >= 21)
     }
 
+    pub fn defaults_to_new_driver(&self) -> bool {
+        self.llvm.is_some_and(|version| version >= 23)
+    }
+
     /// LLVM 15 builds OpenMP device code at the host's level, whatever the command says.
     pub fn can_split_openmp(&self) -> bool {
         self.llvm.is_none_or(|version| version > 15)
@@ -54,21 +56,4 @@ impl Compiler {
     pub fn scopes_to_openmp_march(&self) -> bool {
         self.llvm.is_none_or(|version| version >= 21)
     }
-}
-
-pub const OVERRIDE_OPTIONS: FlagVariable =
-    FlagVariable { name: "CCC_OVERRIDE_OPTIONS", on_compiles: true, on_links: true, flags: overridden_flags };
-
-/// The variable holds edits, such as `+-O3` to append a flag or `x-g` to delete one.
-fn overridden_flags(edits: &str) -> Vec<OsString> {
-    const EVERYTHING: [&str; 3] = ["-O2", "-g", "--offload-arch="];
-    let touched_by = |edit| match str::trim_start_matches(edit, '#').split_at_checked(1) {
-        Some(("+" | "^" | "x" | "X", flag)) if flag.starts_with("-Xarch_") => EVERYTHING.into(),
-        Some(("+" | "^" | "x" | "X", flag)) => vec![flag],
-        Some(("O", _)) => vec!["-O2"],
-        // A regular expression may match anything.
-        Some(("s", _)) => EVERYTHING.into(),
-        _ => Vec::new(),
-    };
-    edits.split(' ').flat_map(touched_by).map(Into::into).collect()
 }

@@ -1,6 +1,6 @@
 //! GCC, which builds the host-only files of a GPU project.
 
-use super::{Driver, FlagVariable};
+use super::behaviour::{Driver, FlagVariable};
 use crate::base::variables::Variables;
 use crate::rewrite::argument::Role;
 

@@ -3,7 +3,7 @@
 
 use std::ffi::OsString;
 
-use super::{AddedLevel, Driver, FlagVariable, Inputs, Seen, clang};
+use super::behaviour::{AddedLevel, Driver, FlagVariable, Inputs, OVERRIDE_OPTIONS, Seen};
 use crate::base::settings::Opt;
 use crate::base::variables::Variables;
 use crate::rewrite::argument::{Arg, Carrier, Role, Word, extension, response};
@@ -107,7 +107,7 @@ impl Driver for Hipcc {
 
     fn flag_variables(&self) -> &'static [FlagVariable] {
         &[
-            clang::OVERRIDE_OPTIONS,
+            OVERRIDE_OPTIONS,
             FlagVariable { name: "HIPCC_COMPILE_FLAGS_APPEND", on_compiles: true, on_links: false, flags },
             FlagVariable { name: "HIPCC_LINK_FLAGS_APPEND", on_compiles: false, on_links: true, flags },
         ]

@@ -1,6 +1,6 @@
 //! Intel's icpx, icx and dpcpp: clang with other defaults, and some options of Intel's own.
 
-use super::{AddedLevel, Driver, Inputs};
+use super::behaviour::{AddedLevel, Driver, Inputs};
 use crate::base::settings::{DebugInfo, Opt};
 use crate::base::variables::Variables;
 use crate::rewrite::argument::{Arg, Carrier, DebugFlag, LevelFlag, Role, table};
@@ -72,6 +72,10 @@ impl Driver for Icpx {
 
     fn links_devices_at_host_level(&self) -> bool {
         false
+    }
+
+    fn has_fast_arithmetic(&self) -> bool {
+        true
     }
 
     fn turns_off_range_rounding(&self) -> bool {

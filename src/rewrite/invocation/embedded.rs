@@ -2,7 +2,9 @@
 //!
 //! They reach every target of the list, and beat any other flag.
 
-use super::{Invocation, Offload, Pass, parse};
+use super::parse;
+use super::sides::Pass;
+use super::view::{Invocation, Offload};
 use crate::rewrite::argument::{Arg, Role, response};
 use crate::rewrite::driver::ICPX;
 

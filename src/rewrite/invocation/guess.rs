@@ -1,6 +1,6 @@
 //! The driver behind a name such as `mpicxx` or `CC`, as far as the arguments show it.
 
-use super::{Invocation, Offload};
+use super::view::{Invocation, Offload};
 use crate::rewrite::argument::{Arg, Reach, Role};
 use crate::rewrite::driver::{CLANG, Compiler, HIPCC, ICPX};
 

@@ -1,8 +1,10 @@
 //! The settings of the jobs that a driver prints for `-###`.
 
-use super::{Invocation, Pass, parse};
+use super::parse;
+use super::sides::Pass;
+use super::view::Invocation;
 use crate::base::settings::{DebugInfo, Opt, Settings};
-use crate::rewrite::arch::amd::{MODES, PORTABLE};
+use crate::rewrite::arch::amd::{self, MODES, PORTABLE};
 use crate::rewrite::argument::job::Job;
 use crate::rewrite::driver::{self, CLANG, Compiler, Driver, GCC, Identity};
 
@@ -64,12 +66,15 @@ fn clang_job(args: &[String]) -> JobSummary {
         Some(_) => DebugInfo::Full,
     };
     let triple = value("-triple").unwrap_or_default();
-    let target = match value("-target-cpu") {
+    let architecture = triple.split('-').next().unwrap_or(triple);
+    // LLVM 24 names the chip in the triple, and a mode by a flag such as -mno-xnack.
+    let has_mode = |mode: &str| has(mode) || has(&mode.replace('-', "-mno-").replace('+', "-m"));
+    let target = match value("-target-cpu").map(str::to_owned) {
         _ if triple.starts_with("spirv64-amd") => PORTABLE.to_owned(),
         // icpx 2024 gives this target the host's triple.
         _ if triple == "native_cpu" => "x86_64".to_owned(),
-        Some(chip) if !has("-fsycl-is-device") => with_modes(chip, |feature| has(feature)),
-        _ => triple.split('-').next().unwrap_or(triple).to_owned(),
+        Some(chip) if !has("-fsycl-is-device") => with_modes(&chip, has_mode),
+        _ => architecture.to_owned(),
     };
     let settings = Settings { debug, ..settings(CLANG, args) };
     JobSummary { is_device, target: is_device.then_some(target), stage: Stage::Compile(settings) }

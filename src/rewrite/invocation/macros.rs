@@ -1,10 +1,11 @@
-//! The two macros that say whether an optimising level is meant.
+//! The macros that say whether an optimising level is meant, or that follow the level.
 
-use super::{Invocation, Pass};
 use crate::rewrite::argument::{Arg, Role};
 
-const NDEBUG: &[u8] = b"NDEBUG";
-const FORTIFY: &[u8] = b"_FORTIFY_SOURCE";
+pub const NDEBUG: &[u8] = b"NDEBUG";
+pub const FORTIFY: &[u8] = b"_FORTIFY_SOURCE";
+const WATCHED: [&[u8]; 6] =
+    [NDEBUG, FORTIFY, b"__OPTIMIZE__", b"__OPTIMIZE_SIZE__", b"__NO_INLINE__", b"_GLIBCXX_NO_ASSERTIONS"];
 
 /// How an argument reaches the preprocessor, which reads these in order wherever they stand in the command.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,7 +31,7 @@ impl Way {
 }
 
 /// Each macro that an argument sets, with its value, or `None` where it undefines it.
-fn settings(arg: &Arg) -> Vec<(&[u8], Option<&[u8]>)> {
+pub fn settings(arg: &Arg) -> Vec<(&[u8], Option<&[u8]>)> {
     fn setting(is_define: bool, text: &[u8]) -> (&[u8], Option<&[u8]>) {
         let mut parts = text.splitn(2, |&byte| byte == b'=');
         (parts.next().unwrap_or_default(), is_define.then(|| parts.next().unwrap_or(b"1")))
@@ -54,39 +55,11 @@ fn settings(arg: &Arg) -> Vec<(&[u8], Option<&[u8]>)> {
 }
 
 pub fn is_watched(arg: &Arg) -> bool {
-    let may_be =
-        arg.value().starts_with(NDEBUG) || arg.value().starts_with(FORTIFY) || Way::of(arg) != Way::Plain;
-    may_be && settings(arg).iter().any(|(name, _)| [NDEBUG, FORTIFY].contains(name))
+    let may_be = WATCHED.iter().any(|name| arg.value().starts_with(name)) || Way::of(arg) != Way::Plain;
+    may_be && settings(arg).iter().any(|(name, _)| WATCHED.contains(name))
 }
 
 /// Whether this is one word that sets or unsets a macro which no rule reads.
 pub fn is_plain_macro(arg: &Arg) -> bool {
     matches!(arg.role, Role::Define | Role::Undefine) && arg.words.len() == 1 && !is_watched(arg)
-}
-
-impl<'a> Invocation<'a> {
-    /// The argument that has the last word on a macro, with the value.
-    fn last_setting(&self, name: &[u8], pass: Pass) -> Option<(&'a Arg, Option<&'a [u8]>)> {
-        let args = self
-            .known
-            .iter()
-            .copied()
-            .filter(|arg| matches!(arg.role, Role::Define | Role::Undefine) && pass.sees(arg));
-        let all = args.flat_map(|arg| {
-            settings(arg).into_iter().filter(|set| set.0 == name).map(move |set| (arg, set.1))
-        });
-        all.max_by_key(|(arg, _)| Way::of(arg))
-    }
-
-    /// Whether the host's flags define (`true`) or undefine NDEBUG last.
-    pub fn ndebug(&self) -> Option<bool> {
-        self.last_setting(NDEBUG, Pass::Host).map(|(_, value)| value.is_some())
-    }
-
-    /// The argument that turns on glibc's hardening for a pass.
-    pub fn fortifies(&self, pass: Pass) -> Option<&'a Arg> {
-        self.last_setting(FORTIFY, pass)
-            .filter(|(_, value)| value.is_some_and(|level| level != b"0"))
-            .map(|(arg, _)| arg)
-    }
 }

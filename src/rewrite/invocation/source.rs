@@ -17,6 +17,8 @@ pub enum Language {
 pub struct Source<'a> {
     pub path: &'a [u8],
     pub language: Language,
+    /// Flags for the preprocessor would be unused.
+    pub is_preprocessed: bool,
     /// The driver can see that this is HIP, without looking inside a response file.
     pub driver_knows_it_is_hip: bool,
 }
@@ -78,7 +80,17 @@ pub fn sources<'a>(compiler: &Compiler, args: &[&'a Arg]) -> Vec<Source<'a>> {
                     kind.map(|kind| if has_stdpar && kind == Language::Host { Language::Hip } else { kind });
                 let driver_knows_it_is_hip =
                     guessed || language.is_some_and(|x| x.is_visible() && x.value() == b"hip");
-                sources.extend(kind.map(|kind| Source { path, language: kind, driver_knows_it_is_hip }));
+                let is_preprocessed = !guessed
+                    && match language {
+                        Some(language) => language.value().ends_with(b"cpp-output"),
+                        None => matches!(extension(path), b"i" | b"ii" | b"hipi" | b"cui"),
+                    };
+                sources.extend(kind.map(|kind| Source {
+                    path,
+                    language: kind,
+                    is_preprocessed,
+                    driver_knows_it_is_hip,
+                }));
             }
             _ => {}
         }

@@ -7,8 +7,6 @@
 mod chain;
 mod execution;
 mod identity;
-#[cfg(test)]
-mod laws;
 pub mod locate;
 mod marks;
 mod method;

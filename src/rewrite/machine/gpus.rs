@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::path::Path;
 
-use super::Site;
+use super::site::Site;
 use crate::rewrite::arch::{AmdTarget, Target};
 
 const TOPOLOGY: &str = "/sys/class/kfd/kfd/topology";

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Site;
+use super::site::Site;
 use crate::base::cache::Key;
 use crate::base::cache::answers::{self, Answer};
 use crate::rewrite::driver::{self, Compiler};

@@ -4,7 +4,8 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::Machine;
+use super::site::Site;
+use super::world::Machine;
 use crate::base::cache::answers::{self, Answer};
 use crate::base::os::{self, FileFacts, Process};
 use crate::base::variables::Variables;
@@ -54,8 +55,8 @@ impl Machine for ThisMachine {
 }
 
 /// Does some work in this process's own folder, with its own variables.
-pub fn here<T>(work: impl FnOnce(super::Site) -> T) -> T {
-    work(super::Site {
+pub fn here<T>(work: impl FnOnce(Site) -> T) -> T {
+    work(Site {
         machine: &ThisMachine,
         folder: &os::working_folder(),
         variables: &Variables::of_this_process(),

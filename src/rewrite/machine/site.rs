@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Machine;
+use super::world::Machine;
 use crate::base::text;
 use crate::base::variables::Variables;
 

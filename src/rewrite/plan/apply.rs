@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::ffi::OsString;
 
-use super::Item;
+use super::draft::Item;
 use crate::rewrite::argument::Role;
 use crate::rewrite::driver::{Driver, Inputs};
 

@@ -1,48 +1,15 @@
 //! Keeps ccache and sccache from losing the split, or serving a stale object.
 
 use std::ffi::{OsStr, OsString};
-use std::path::PathBuf;
 
-use super::Context;
+use super::context::{Cache, Context};
 use super::draft::Draft;
 use crate::base::cache::Key;
 use crate::base::os::os_string;
 use crate::base::settings::DebugInfo;
-use crate::base::text::file_name;
 use crate::rewrite::argument::{Arg, CCACHE_SKIP, Carrier, Reach, Role, Switch, Word};
 use crate::rewrite::invocation::Offload;
 use crate::rewrite::policy::relative;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cache {
-    Ccache,
-    Sccache,
-}
-
-impl Cache {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Ccache => "ccache",
-            Self::Sccache => "sccache",
-        }
-    }
-
-    /// The name may end in a version, as `ccache-4.11` does.
-    pub fn from_program(program: &OsStr) -> Option<Self> {
-        let name =
-            file_name(program).trim_end_matches(|last: char| last.is_ascii_digit() || "-._".contains(last));
-        [Self::Ccache, Self::Sccache].into_iter().find(|cache| name == cache.name())
-    }
-}
-
-/// A script between splitcc and the compiler. It may run any cache.
-#[derive(Clone)]
-pub struct Script {
-    pub path: PathBuf,
-    /// Its text names ccache or sccache.
-    pub names_a_cache: bool,
-    pub names_sccache: bool,
-}
 
 /// What becomes of a command's cache. Each text says how the cache would spoil the command.
 #[derive(Default)]
@@ -91,14 +58,18 @@ pub fn plan(draft: &mut Draft, cx: &Context) -> CacheUse {
 
 /// Nothing tells whether a script runs a cache, so the command can have no word that only a cache takes.
 /// But ccache reads its settings from variables too. Told to ignore `-Xarch_host`, it leaves that word in
-/// place, and reads a level or a debug flag after it as usual. It might move any other flag away.
+/// place, and reads a level or a debug flag after it as usual. It does not know the others that
+/// splitcc adds by itself, so it leaves those in place too. It might move any other flag away.
 fn guard_from_scripts(draft: &mut Draft, cx: &Context) -> CacheUse {
     const IGNORED: &str = "CCACHE_IGNOREOPTIONS";
     let sccache = cx.scripts.iter().find(|script| script.names_sccache);
     let at_risk = sccache.and_then(|script| {
         Some(format!("{} may run sccache, which {}", script.path.display(), guard_from_sccache(draft)?))
     });
-    let stays_in_place = |arg: &Arg| matches!(arg.role, Role::Level(_) | Role::Debug(_));
+    let stays_in_place = |arg: &Arg| {
+        matches!(arg.role, Role::Level(_) | Role::Debug(_))
+            || arg.is_among("--define-macro=* --undefine-macro=* -fno-* -mno-* -fp-model=* -ffp-contract=*")
+    };
     let variable = (!cx.scripts.is_empty()).then(|| {
         match draft.args().filter(|arg| is_scoped(arg)).all(stays_in_place) {
             true => (
@@ -137,15 +108,14 @@ fn guarded(arg: &Arg) -> Vec<Word> {
 /// Before: `--ccache-skip -Xarch_host --ccache-skip -g`. After: `-g --ccache-skip -g0`, and then the same.
 fn show_hidden_flags(draft: &mut Draft) -> Option<String> {
     /// With these, ccache stores or reads another file, or does not cache at all.
-    const ACTED_ON: &str = "-fprofile -fauto-profile -fcs-profile -fbranch-probabilities -ftest-coverage -fcoverage \
-        -fstack-usage -fcallgraph-info -fsanitize-ignorelist -fsanitize-blacklist -fsanitize-system -fplugin \
-        -fpass-plugin -fmodule -ftime- -frecord- -fsyntax-only -fpch -fdump -fsave-optimization -foptimization-record \
-        -fthinlto-index -fxray-a -fxray-n -gsplit-dwarf -grecord -Wp,-M -Wa,";
-    const HARMLESS: &str = "-f -m -g -O --optimize -W -D -U -I -isystem -std --include-directory --define-macro --undefine-macro";
-    let starts =
-        |arg: &Arg, list: &str| list.split_whitespace().any(|start| arg.flag().starts_with(start.as_bytes()));
+    const ACTED_ON: &str = "-fprofile* -fauto-profile* -fcs-profile* -fbranch-probabilities* -ftest-coverage* -fcoverage* \
+        -fstack-usage* -fcallgraph-info* -fsanitize-ignorelist* -fsanitize-blacklist* -fsanitize-system* -fplugin* \
+        -fpass-plugin* -fmodule* -ftime-* -frecord-* -fsyntax-only -fpch* -fdump* -fsave-optimization* \
+        -foptimization-record* -fthinlto-index* -fxray-a* -fxray-n* -gsplit-dwarf* -grecord* -Wp,-M* -Wa,*";
+    const HARMLESS: &str = "-f* -m* -g* -O* -inline-level* -unroll* -no-vec* --optimize* -W* -D* -U* -I* -isystem* -std* \
+        --include-directory* --define-macro* --undefine-macro*";
     let is_missed =
-        |arg: &&Arg| !starts(arg, HARMLESS) || starts(arg, ACTED_ON) || arg.flag().ends_with(b"=native");
+        |arg: &&Arg| !arg.is_among(HARMLESS) || arg.is_among(ACTED_ON) || arg.flag().ends_with(b"=native");
     if let Some(arg) = draft.args().filter(|arg| is_scoped(arg)).find(is_missed) {
         return Some(arg.flag().escape_ascii().to_string());
     }
@@ -183,22 +153,6 @@ fn show_rdc_output(draft: &mut Draft, cx: &Context) {
     }
 }
 
-/// A release of splitcc that used precompiled headers could put a wrong object in ccache, under the same key as
-/// the right one. A flag that ccache hashes and clang ignores keeps those from being served.
-fn pass_over_old_objects(draft: &mut Draft, cx: &Context) {
-    const FLAG: &str = "-frandom-seed=splitcc-2";
-    let view = draft.view();
-    let is_concerned = matches!(view.offload, Some(Offload::Hip | Offload::Sycl)) && !view.sources.is_empty();
-    let has_it = draft.args().any(|arg| arg.flag() == FLAG.as_bytes());
-    if is_concerned && !has_it && cx.cache == Some(Cache::Ccache) && !cx.is_already_planned {
-        draft.insert(
-            "keeps ccache from serving an object that was built on precompiled headers",
-            [FLAG],
-            |_| true,
-        );
-    }
-}
-
 /// sccache sorts the flags that it knows, which leaves `-Xarch_host` to swallow another. It leaves the
 /// long spellings in place. This returns the harm that it could still do.
 ///
@@ -209,20 +163,11 @@ fn guard_from_sccache(draft: &mut Draft) -> Option<String> {
         Some(vec![arg.words[0].clone(), Word { text: long, file: arg.words[0].file }])
     });
     let stays_in_place = |arg: &Arg| {
-        const KNOWN_TO_IT: [&[u8]; 6] =
-            [b"-Wp,", b"-fplugin", b"-fprofile", b"-fmodule", b"-fdiagnostics", b"-fdebug"];
-        const UNKNOWN_TO_IT: [&[u8]; 7] = [
-            b"-f",
-            b"-m",
-            b"-W",
-            b"-gdwarf",
-            b"--include-directory=",
-            b"--define-macro=",
-            b"--undefine-macro=",
-        ];
-        let starts = |start: &&[u8]| arg.flag().starts_with(start);
+        const KNOWN_TO_IT: &str = "-Wp,* -fplugin* -fprofile* -fmodule* -fdiagnostics* -fdebug*";
+        const UNKNOWN_TO_IT: &str =
+            "-f* -m* -W* -gdwarf* --include-directory=* --define-macro=* --undefine-macro=*";
         matches!(arg.role, Role::Level(_) | Role::Debug(_))
-            || (UNKNOWN_TO_IT.iter().any(starts) && !KNOWN_TO_IT.iter().any(starts))
+            || (arg.is_among(UNKNOWN_TO_IT) && !arg.is_among(KNOWN_TO_IT))
     };
     let torn = draft.args().find(|arg| is_scoped(arg) && !stays_in_place(arg))?;
     Some(format!("could part {} from the side that it is for", torn.flag().escape_ascii()))
@@ -256,5 +201,21 @@ fn show_flag_variables(draft: &mut Draft, cx: &Context) {
     let flag = format!("-frandom-seed=splitcc-{}", Key::new("splitcc variables").words(settings).finish());
     if !draft.args().any(|arg| arg.flag() == flag.as_bytes()) {
         draft.insert("lets the cache see the variables that add flags", [flag], |_| true);
+    }
+}
+
+/// A release of splitcc that used precompiled headers could put a wrong object in ccache, under the same key as
+/// the right one. A flag that ccache hashes and clang ignores keeps those from being served.
+fn pass_over_old_objects(draft: &mut Draft, cx: &Context) {
+    const FLAG: &str = "-frandom-seed=splitcc-2";
+    let view = draft.view();
+    let is_concerned = matches!(view.offload, Some(Offload::Hip | Offload::Sycl)) && !view.sources.is_empty();
+    let has_it = draft.args().any(|arg| arg.flag() == FLAG.as_bytes());
+    if is_concerned && !has_it && cx.cache == Some(Cache::Ccache) && !cx.is_already_planned {
+        draft.insert(
+            "keeps ccache from serving an object that was built on precompiled headers",
+            [FLAG],
+            |_| true,
+        );
     }
 }

@@ -3,8 +3,8 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use super::context::{Cache, Context};
 use super::draft::Draft;
-use super::{Cache, Context};
 use crate::base::os::os_string;
 use crate::rewrite::invocation::Invocation;
 use crate::rewrite::policy::relative;

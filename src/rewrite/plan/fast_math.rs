@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 
-use super::Context;
+use super::context::Context;
 use super::draft::Draft;
 use super::side_effects::{for_passes, passes};
 use crate::base::settings::Opt;

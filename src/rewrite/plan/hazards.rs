@@ -2,7 +2,8 @@
 
 use super::Plan;
 use crate::base::text::list;
-use crate::rewrite::arch::{Target, amd, amd::XNACK};
+use crate::rewrite::arch::amd::{self, XNACK};
+use crate::rewrite::arch::{AmdTarget, Target};
 use crate::rewrite::argument::{AppliesTo, Arg};
 
 pub fn find(plan: &Plan) -> Vec<String> {

@@ -5,8 +5,10 @@
 
 use std::ffi::OsString;
 
+use super::context::Context;
 use super::draft::Draft;
-use super::{Choice, Context, fast_math};
+use super::fast_math;
+use super::profile::Choice;
 use crate::base::os::os_string;
 use crate::base::settings::{DebugInfo, Opt, Settings};
 use crate::rewrite::arch::Target;

@@ -4,13 +4,14 @@
 
 pub mod apply;
 mod caches;
+mod context;
 mod depfile;
 mod draft;
 mod fast_math;
-mod flags;
 pub mod hazards;
 mod levels;
 mod profile;
+mod profile_flags;
 mod release;
 mod side_effects;
 mod summary;
@@ -19,39 +20,24 @@ mod targets;
 pub mod unity;
 mod warnings;
 
+pub use context::Context;
+
 use anyhow::Result;
 
-pub use caches::{Cache, CacheUse, Script};
+pub use caches::CacheUse;
+pub use context::{Cache, Script};
 pub use draft::{Action, Item};
 pub use profile::Choice;
 pub use summary::{Outline, Summary};
-pub use warnings::{Warning, ids as warning_ids};
+pub use warnings::{CHANGED_OPTIONS, CHECK_FAILED, Warning, ids as warning_ids};
 
+use super::argument::{Arg, Generates, Role, response};
+use super::driver::{Compiler, GCC};
+use super::policy::Origin;
 use crate::base::os::os_string;
 use crate::base::text::list;
-use crate::rewrite::argument::{Arg, Generates, Role, response};
-use crate::rewrite::driver::{Compiler, GCC};
-use crate::rewrite::machine::{Installed, Site};
-use crate::rewrite::policy::{Origin, Policy};
 use draft::Draft;
 use targets::Decision;
-
-#[derive(Clone, Copy)]
-pub struct Context<'a> {
-    pub policy: &'a Policy,
-    pub site: Site<'a>,
-    pub installed: Installed<'a>,
-    /// The cache between splitcc and the compiler.
-    pub cache: Option<Cache>,
-    /// The cache that started splitcc.
-    pub cache_in_front: Option<Cache>,
-    /// The scripts between splitcc and the compiler.
-    pub scripts: &'a [Script],
-    /// A splitcc further up has planned this command, so only a cache below needs any care.
-    pub is_already_planned: bool,
-    /// The command's level was added by the hipcc that started splitcc, and not asked for.
-    pub level_is_implied: bool,
-}
 
 pub struct Plan {
     pub compiler: Compiler,
@@ -73,7 +59,7 @@ impl Plan {
         let mut draft = Draft::new(compiler, args);
         caches::prepare(&mut draft, cx);
         let mut choice = profile::choose(&draft.view(), cx);
-        draft.compiler = release::learn(&draft.view(), &choice.rules, cx);
+        draft.compiler = release::learn(&draft.view(), &choice, cx);
         let before = Summary::of(&draft.view())?;
         let is_concerned = before.generates.is_some();
 
@@ -81,7 +67,7 @@ impl Plan {
         let mut notes = Vec::new();
         if !cx.is_already_planned {
             if is_concerned {
-                flags::plan(&mut draft, &choice.rules)?;
+                profile_flags::plan(&mut draft, &choice.rules)?;
             }
             decision = target_flags::plan(&mut draft, &choice.arch, cx)?;
             if is_concerned {
@@ -158,7 +144,7 @@ fn plan_separate_host(draft: &mut Draft, choice: &Choice, cx: &Context) -> Resul
     };
     let mut host = Draft::host_flags(Compiler::new(GCC), args);
     let before = Summary::of(&host.view())?;
-    flags::plan(&mut host, &choice.rules)?;
+    profile_flags::plan(&mut host, &choice.rules)?;
     levels::plan(&mut host, choice, cx);
     side_effects::plan(&mut host, &before);
     if host.is_edited() {

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use super::{Context, unity};
+use super::context::Context;
+use super::unity;
 use crate::base::os::os_string;
 use crate::base::settings::{DebugInfo, Opt};
 use crate::rewrite::driver::{Compiler, GCC};

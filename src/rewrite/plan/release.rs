@@ -1,15 +1,16 @@
 //! Asks the compiler about the rules that differ between its releases, where a command depends on them.
 
-use super::Context;
+use super::context::Context;
+use super::profile::Choice;
 use crate::base::settings::{DebugInfo, Opt, Settings};
 use crate::rewrite::argument::{Arg, Role};
 use crate::rewrite::driver::Compiler;
 use crate::rewrite::invocation::listing::{self, Stage};
 use crate::rewrite::invocation::{Invocation, Offload, Pass};
-use crate::rewrite::policy::Rules;
 
 /// The command's compiler, with the answers filled in.
-pub fn learn(view: &Invocation, rules: &Rules, cx: &Context) -> Compiler {
+pub fn learn(view: &Invocation, choice: &Choice, cx: &Context) -> Compiler {
+    let rules = &choice.rules;
     let mut compiler = view.compiler;
     if view.offload == Some(Offload::OpenMp) && (rules.sets_opt() || rules.sets_debug()) {
         // Old releases cannot give the sides different settings.

@@ -2,8 +2,8 @@
 
 use std::ffi::OsString;
 
-use super::Summary;
 use super::draft::Draft;
+use super::summary::Summary;
 use crate::base::settings::{DebugInfo, Opt, Settings};
 use crate::rewrite::argument::{AppliesTo, Arg, Carrier, Generates, Word};
 use crate::rewrite::invocation::{Invocation, Offload, Pass, Way};

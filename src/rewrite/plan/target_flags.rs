@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 
-use super::Context;
+use super::context::Context;
 use super::draft::Draft;
 use super::targets::{self, Decision};
 use crate::base::os::os_string;
@@ -10,8 +10,7 @@ use crate::base::text::{cite, shown};
 use crate::rewrite::arch::{self, Target};
 use crate::rewrite::argument::{Arg, Carrier, Role, Word};
 use crate::rewrite::driver::Compiler;
-use crate::rewrite::invocation::targets as named;
-use crate::rewrite::invocation::{Invocation, Offload, embedded};
+use crate::rewrite::invocation::{Invocation, Offload, embedded, named_targets};
 use crate::rewrite::machine::gpus;
 use crate::rewrite::policy::ArchRules;
 
@@ -77,7 +76,7 @@ fn write_chips(draft: &mut Draft, why: &str, old: &[Target], new: &[Target], mus
     if !only_adds {
         draft.remove(why, |arg| match arg.role {
             Role::Arch | Role::NoArch => true,
-            Role::ToolchainArch => is_openmp && named::is_gpu_name(arg),
+            Role::ToolchainArch => is_openmp && named_targets::is_gpu_name(arg),
             _ => false,
         });
         remove_flags_of_dropped(draft, old, new);
@@ -182,7 +181,7 @@ fn clean_intercepted_lists(draft: &mut Draft) -> Result<()> {
     let mut repairs = Vec::new();
     for arg in view.all(Role::Arch).filter(|arg| view.compiler.driver.intercepts(arg)) {
         let mut misspelt = false;
-        let targets = named::read(arg, &mut misspelt)?;
+        let targets = named_targets::read(arg, &mut misspelt)?;
         let words = targets.iter().map(|target| Word::new(format!("--offload-arch={target}")));
         repairs.push(misspelt.then(|| words.collect()));
     }

@@ -2,11 +2,11 @@
 
 use anyhow::{Result, bail, ensure};
 
-use super::Context;
+use super::context::Context;
 use crate::base::text::{cite, list};
 use crate::rewrite::arch::{self, Target};
 use crate::rewrite::argument::Generates;
-use crate::rewrite::invocation::targets::Named;
+use crate::rewrite::invocation::named_targets::Named;
 use crate::rewrite::invocation::{Invocation, Offload};
 use crate::rewrite::machine::gpus;
 use crate::rewrite::policy::{ArchRules, Mode, Origin, Sourced};

@@ -2,8 +2,11 @@
 
 use serde::Serialize;
 
+use super::caches::CacheUse;
+use super::context::Context;
+use super::profile::Choice;
+use super::summary::Summary;
 use super::targets::Decision;
-use super::{CacheUse, Choice, Context, Summary};
 use crate::base::settings::{Opt, Settings};
 use crate::base::text::list;
 use crate::rewrite::arch::{Target, amd};
@@ -52,8 +55,12 @@ const CHECKS: &[(&str, Check)] = &[
 const DEVICE_O0: &str = "device-o0";
 const DEVICE_O0_LEGACY: &str = "device-o0-legacy";
 
+/// These two are given by `--check` and by `run`, and not for a plan.
+pub const CHECK_FAILED: &str = "check-failed";
+pub const CHANGED_OPTIONS: &str = "changed-options";
+
 pub fn ids() -> Vec<&'static str> {
-    CHECKS.iter().map(|check| check.0).collect()
+    CHECKS.iter().map(|check| check.0).chain([CHECK_FAILED, CHANGED_OPTIONS]).collect()
 }
 
 pub fn find(facts: &Facts) -> Vec<Warning> {

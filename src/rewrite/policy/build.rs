@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::Deserialize;
 
-use super::{Origin, Setting, Sourced, canonical};
+use super::origin::{Origin, Setting, Sourced, canonical};
 use crate::base::os::os_string;
 use crate::rewrite::arch::{self, Target};
 use crate::rewrite::machine::Site;
-use crate::rewrite::options::{Options, PolicyOptions};
+use crate::rewrite::options::PolicyOptions;
 
 /// The CMake module's own folder, inside a build folder.
 pub const MODULE_FOLDER: &str = "CMakeFiles/splitcc";
@@ -113,12 +113,7 @@ pub fn with_module_options(options: &PolicyOptions, site: Site) -> Result<Policy
     let Some(path) = module_folder(options, site).map(|folder| folder.join(MODULE_OPTIONS)) else {
         return Ok(options.clone());
     };
-    let read = || -> Result<PolicyOptions> {
-        let lines = site.machine.read(&path, super::MAX_BYTES)?;
-        let words: Vec<OsString> =
-            lines.split(|&byte| byte == b'\n').map(|line| os_string(line.to_vec())).collect();
-        Ok(Options::read(&words)?.0.policy)
-    };
+    let read = || PolicyOptions::from_lines(&site.machine.read(&path, super::origin::MAX_BYTES)?);
     let context = || format!("{}: cannot read the CMake module's options; run cmake again", path.display());
     let mut all = read().with_context(context)?;
     all.merge(options.clone());

@@ -2,39 +2,79 @@
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Build, FILE_NAME, MAX_BYTES, Origin, Policy, PolicyFile, Requests, Setting, Sourced, build};
+use super::build::Build;
+use super::merged::Policy;
+use super::origin::{FILE_NAME, MAX_BYTES, Origin, Setting, Sourced, canonical, switch};
+use super::{build, read};
+use crate::base::settings::Jobs;
+use crate::base::text::decode;
+use crate::rewrite::arch;
 use crate::rewrite::machine::Site;
 use crate::rewrite::options::PolicyOptions;
 
 /// The folder that `splitcc run` was started in. Its policy holds for a build that works elsewhere, as pip's does.
 pub const RUN_FOLDER: &str = "SPLITCC_RUN_FOLDER";
 
-/// The policy for a command.
+/// The built-in policy, which every file is merged into.
+pub const DEFAULT: &str = include_str!("../../../config/default.toml");
+
+/// The policy for a command: the built-in one, then the file, then the variables and the options.
 pub fn load(options: &PolicyOptions, site: Site, warning_ids: &[&str]) -> Result<Policy> {
     let options = &build::with_module_options(options, site)?;
-    let build_type = text(option(options.build_type.clone(), "--build-type"));
-    let list = |lists: &[OsString]| (!lists.is_empty()).then(|| lists.join(OsStr::new(",")));
-    let [fast, incremental, precompile] =
-        options.switches().map(|(_, is_on)| is_on.map(|is_on| is_on.to_string()));
-    let switch = |given, flag, name| text(option(given, flag).or_else(|| variable(name, site)));
-    let requests = Requests {
-        profile: text(
-            option(options.profile.clone(), "--profile").or_else(|| variable("SPLITCC_PROFILE", site)),
-        ),
-        arch: text(option(list(&options.arch), "--arch").or_else(|| variable("SPLITCC_ARCH", site))),
-        build_type: build_type.clone().map(|name| name.value),
-        jobs: text(option(options.jobs.clone(), "--jobs").or_else(|| variable("SPLITCC_JOBS", site))),
-        fast: switch(fast, "--fast", "SPLITCC_FAST"),
-        incremental: switch(incremental, "--incremental", "SPLITCC_INCREMENTAL"),
-        precompile: switch(precompile, "--precompile", "SPLITCC_PRECOMPILE"),
-        build_arch: text(option(list(&options.build_arch), "--build-arch")),
-    };
     let file = find(options, site)?;
-    let build = Build::new(options, build_type, file.as_ref().map(|file| file.path.as_path()), site);
-    Policy::new(file.as_ref(), &requests, build, warning_ids)
+    let build_type = text(option(options.build_type.clone(), "--build-type"));
+    let build = Build::new(options, build_type.clone(), file.as_deref(), site);
+    let mut policy = Policy { build, ..Policy::default() };
+    read::merge(&mut policy, DEFAULT, None, warning_ids)?;
+    if let Some(path) = file.map(Rc::<Path>::from) {
+        policy.file = Some(path.clone());
+        read::merge(&mut policy, &decode(&read(&path, site)?), Some(path), warning_ids)?;
+    }
+    policy.check_profile()?;
+
+    let asked =
+        |given: Option<OsString>, flag, name| text(option(given, flag).or_else(|| variable(name, site)));
+    if let Some(Sourced { value, origin }) = asked(options.profile.clone(), "--profile", "SPLITCC_PROFILE") {
+        policy.choose(&value, origin);
+        policy.check_profile()?;
+    }
+    if let (None, Some(Sourced { value, origin })) = (&policy.profile, build_type) {
+        let is_minimal = canonical(&value) == "minsizerel" && policy.find(&value).is_none();
+        let name = if is_minimal { "release" } else { &value };
+        if policy.find(name).is_some() {
+            policy.choose(name, origin);
+        }
+    }
+    let list = |lists: &[OsString]| Some(lists.join(OsStr::new(",")));
+    for (targets, request) in [
+        (&mut policy.arch.targets, asked(list(&options.arch), "--arch", "SPLITCC_ARCH")),
+        (&mut policy.build.targets, text(option(list(&options.build_arch), "--build-arch"))),
+    ] {
+        if let Some(named) = checked(request, arch::parse_list)?.filter(|named| !named.value.is_empty()) {
+            *targets = named;
+        }
+    }
+    policy.jobs =
+        checked(asked(options.jobs.clone(), "--jobs", "SPLITCC_JOBS"), Jobs::parse)?.map(|jobs| jobs.value);
+    let [fast, incremental, precompile, check] = options.switches().map(|(_, is_on)| is_on);
+    let is_on = |given: Option<bool>, name| match given {
+        Some(_) => Ok(given),
+        None => checked(text(variable(name, site)), switch).map(|set| Some(set?.value)),
+    };
+    policy.incremental = is_on(incremental, "SPLITCC_INCREMENTAL")?;
+    policy.precompile = is_on(precompile, "SPLITCC_PRECOMPILE")?;
+    policy.check = is_on(check, "SPLITCC_CHECK")?.unwrap_or(false);
+    policy.fast = is_on(fast, "SPLITCC_FAST")?.unwrap_or(policy.fast);
+    Ok(policy)
+}
+
+fn checked<T>(request: Setting<String>, parse: fn(&str) -> Result<T>) -> Result<Setting<T>> {
+    let Some(Sourced { value, origin }) = request else { return Ok(None) };
+    Ok(Some(Sourced { value: parse(&value).with_context(|| origin.to_string())?, origin }))
 }
 
 fn option(value: Option<impl Into<OsString>>, flag: &'static str) -> Setting<OsString> {
@@ -53,14 +93,15 @@ fn text(setting: Setting<OsString>) -> Setting<String> {
     (!value.is_empty()).then_some(Sourced { value, origin })
 }
 
-fn find(options: &PolicyOptions, site: Site) -> Result<Option<PolicyFile>> {
+/// The file's path is absolute, so that it means the same from any folder.
+fn find(options: &PolicyOptions, site: Site) -> Result<Option<PathBuf>> {
     let named = option(options.policy.clone(), "--policy").or_else(|| variable("SPLITCC_POLICY", site));
     if let Some(Sourced { value, origin }) = named {
         let path = site.path(value);
         let fix = "correct it, or write one with `splitcc init`";
         let context = || format!("{}: cannot open the policy that {origin} names ({fix})", path.display());
         site.machine.file(&path).with_context(context)?;
-        return read(path, site).map(Some);
+        return Ok(Some(path));
     }
     let Some(path) = places(options, site).into_iter().find(|path| site.machine.entry(path).is_some()) else {
         return Ok(None);
@@ -71,7 +112,7 @@ fn find(options: &PolicyOptions, site: Site) -> Result<Option<PolicyFile>> {
     let name = path.display();
     let file = site.machine.file(&path).with_context(|| format!("{name}: cannot open the policy"))?;
     ensure!(file.is_regular, "{name}: the policy is not a regular file; replace or remove it");
-    read(path, site).map(Some)
+    Ok(Some(path))
 }
 
 /// Where a policy is looked for when none is named, in order.
@@ -109,10 +150,10 @@ fn refuse_if_planted(path: &Path, site: Site) -> Result<()> {
     Ok(())
 }
 
-fn read(path: PathBuf, site: Site) -> Result<PolicyFile> {
+fn read(path: &Path, site: Site) -> Result<Vec<u8>> {
     let name = path.display();
     let bytes =
-        site.machine.read(&path, MAX_BYTES).with_context(|| format!("{name}: cannot read the policy"))?;
+        site.machine.read(path, MAX_BYTES).with_context(|| format!("{name}: cannot read the policy"))?;
     ensure!(bytes.len() <= MAX_BYTES, "{name}: a policy may be at most {} MiB; shorten it", MAX_BYTES >> 20);
-    Ok(PolicyFile { path, bytes })
+    Ok(bytes)
 }

@@ -107,30 +107,3 @@ pub fn relative(path: &Path, from: &Path) -> PathBuf {
     let ups = from.components().skip(shared).map(|_| Component::ParentDir);
     ups.chain(path.components().skip(shared)).collect()
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn source_patterns_are_relative_to_the_policy() {
-        for (pattern, source, wanted) in [
-            ("hot/*.hip", "/p/hot/x.hip", true),
-            ("./hot/*.hip", "/p/build/../hot/x.hip", true),
-            ("hot/*.hip", "/p/hot/deep/x.hip", false),
-            ("hot/*.hip", "/p/sub/hot/x.hip", false),
-            ("hot/**/*.hip", "/p/hot/x.hip", true),
-            ("{hot,cold}/*.{hip,cu}", "/p/cold/x.cu", true),
-            ("{hot,cold}/*.{hip,cu}", "/p/warm/x.cu", false),
-            ("{hot}/*.hip", "/p/{hot}/x.hip", true),
-            ("hot/", "/p/hot/deep/x.hip", true),
-            ("**/*.hip", "/other/x.hip", false),
-            ("../other/*.hip", "/other/x.hip", true),
-            ("/other/*.hip", "/other/x.hip", true),
-        ] {
-            let matches =
-                SourcePatterns::new(&[pattern]).unwrap().matches(Path::new(source), Path::new("/p"));
-            assert_eq!(matches, wanted, "{pattern} on {source}");
-        }
-    }
-}

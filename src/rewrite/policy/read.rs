@@ -6,11 +6,11 @@ use std::rc::Rc;
 use anyhow::{Result, anyhow};
 use toml::de::DeTable;
 
+use super::merged::{AUTO, CompilerEntry, Policy, Severity};
+use super::origin::Sourced;
+use super::pattern::{FlagPatterns, SourcePatterns};
+use super::rules::{ArchKeys, Mode, Override, Profile, Rules, SideRules};
 use super::value::{Document, TOP_KEYS, Value, named};
-use super::{
-    AUTO, ArchKeys, CompilerEntry, FlagPatterns, Mode, Override, Policy, Profile, Rules, Severity, SideRules,
-    SourcePatterns, Sourced,
-};
 use crate::base::settings::{DebugInfo, Jobs, Opt};
 use crate::base::text::{self, cite, shown};
 use crate::rewrite::arch::{self, Target};
@@ -38,7 +38,7 @@ pub fn merge(policy: &mut Policy, text: &str, path: Option<Rc<Path>>, warning_id
     for (key, value) in named(document.entries(table.get_ref()))? {
         match key.as_str() {
             "profile" => policy.choose(value.text()?, value.origin()),
-            "fast" => policy.fast = value.parsed(super::switch)?.value,
+            "fast" => policy.fast = value.parsed(super::origin::switch)?.value,
             "profiles" => profiles(&mut policy.profiles, value)?,
             "arch" => arch(policy, value)?,
             "cache" => cache(policy, value)?,
@@ -109,8 +109,8 @@ fn rules<'a>(rules: &mut Rules, table: Value<'a>, extra: &str) -> Result<Option<
             "remove" => rules.remove = Some(patterns(value, FlagPatterns::new)?),
             "host-only" => rules.host_only = Some(patterns(value, FlagPatterns::new)?),
             "jobs" => rules.jobs = Some(value.parsed(Jobs::parse)?),
-            "incremental" => rules.incremental = Some(value.parsed(super::switch)?),
-            "precompile" => rules.precompile = Some(value.parsed(super::switch)?),
+            "incremental" => rules.incremental = Some(value.parsed(super::origin::switch)?),
+            "precompile" => rules.precompile = Some(value.parsed(super::origin::switch)?),
             _ if key == extra => found = Some(value),
             _ => {
                 return Err(value.unknown_key(&[

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use anyhow::{Error, Result, anyhow};
 use toml::de::{DeTable, DeValue};
 
-use super::{Origin, Sourced, canonical};
+use super::origin::{Origin, Sourced, canonical};
 use crate::base::text::{self, cite};
 
 /// The most entries that one table or list may have.

@@ -1,6 +1,8 @@
 //! The level and debug info that each side ends up with, by each driver's own rules.
 
-use super::{Invocation, Offload, parse};
+use super::macros::{self, FORTIFY, NDEBUG, Way};
+use super::parse;
+use super::view::{Invocation, Offload};
 use crate::base::settings::{DebugInfo, Opt, Settings};
 use crate::rewrite::arch::Target;
 use crate::rewrite::argument::{AppliesTo, Arg, Carrier, Role, Switch, response};
@@ -157,5 +159,37 @@ impl<'a> Invocation<'a> {
     /// Whether the device gets the host's settings whatever the command says.
     pub fn follows_host(&self) -> bool {
         self.offload == Some(Offload::OpenMp) && !self.compiler.can_split_openmp()
+    }
+}
+
+impl<'a> Invocation<'a> {
+    /// The argument that has the last word on a macro, with the value.
+    fn last_setting(&self, name: &[u8], pass: Pass) -> Option<(&'a Arg, Option<&'a [u8]>)> {
+        let args = self
+            .known
+            .iter()
+            .copied()
+            .filter(|arg| matches!(arg.role, Role::Define | Role::Undefine) && pass.sees(arg));
+        let all = args.flat_map(|arg| {
+            macros::settings(arg).into_iter().filter(|set| set.0 == name).map(move |set| (arg, set.1))
+        });
+        all.max_by_key(|(arg, _)| Way::of(arg))
+    }
+
+    /// Whether the device's flags define or undefine a macro.
+    pub fn sets_macro(&self, name: &str) -> bool {
+        self.last_setting(name.as_bytes(), Pass::Device).is_some()
+    }
+
+    /// Whether the host's flags define (`true`) or undefine NDEBUG last.
+    pub fn ndebug(&self) -> Option<bool> {
+        self.last_setting(NDEBUG, Pass::Host).map(|(_, value)| value.is_some())
+    }
+
+    /// The argument that turns on glibc's hardening for a pass.
+    pub fn fortifies(&self, pass: Pass) -> Option<&'a Arg> {
+        self.last_setting(FORTIFY, pass)
+            .filter(|(_, value)| value.is_some_and(|level| level != b"0"))
+            .map(|(arg, _)| arg)
     }
 }

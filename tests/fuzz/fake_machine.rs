@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
-use super::Machine;
 use crate::base::cache::answers::Answer;
 use crate::base::os::{FileFacts, Process};
 use crate::base::variables::Variables;
+use crate::rewrite::machine::Machine;
 
 #[derive(Debug, Default)]
 pub struct FakeMachine {

@@ -1,20 +1,19 @@
-//! The laws that every plan keeps, on seeded commands. `tests/real/model.rs` has the one that needs
+//! The laws that every plan keeps, on seeded commands. `tests/real/rewrite/model.rs` has the one that needs
 //! the real drivers.
 
 use std::ffi::OsString;
 use std::path::Path;
 
-use super::Execution;
-
 use proptest::prelude::*;
 use proptest::sample::select;
 
+use super::readers::seeded;
 use crate::base::os::os_string;
 use crate::base::settings::Opt;
-use crate::fuzz::tests::seeded;
 use crate::fuzz::{COMPILERS, POLICIES, Scene, check_fixed_point};
 use crate::rewrite::argument::response;
 use crate::rewrite::invocation::Offload;
+use crate::rewrite::launch::Execution;
 use crate::rewrite::plan::Cache;
 
 /// Arguments that a policy may touch.

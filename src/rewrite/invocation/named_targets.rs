@@ -2,7 +2,8 @@
 
 use anyhow::{Context, Result};
 
-use super::{Invocation, Offload, embedded};
+use super::embedded;
+use super::view::{Invocation, Offload};
 use crate::base::text::{cite, shown};
 use crate::rewrite::arch::{self, Target};
 use crate::rewrite::argument::{Arg, Reach, Role, Switch};

@@ -1,0 +1,6 @@
+//! The tests that call the library's own functions. The library compiles them, since they need its inside.
+
+mod base;
+mod laws;
+mod readers;
+mod rewrite;
