@@ -8,7 +8,6 @@ use crate::base::cache::Key;
 use crate::base::os::os_string;
 use crate::base::settings::DebugInfo;
 use crate::rewrite::argument::{Arg, CCACHE_SKIP, Carrier, Reach, Role, Switch, Word};
-use crate::rewrite::invocation::Offload;
 use crate::rewrite::policy::relative;
 
 /// What becomes of a command's cache. Each text says how the cache would spoil the command.
@@ -39,7 +38,6 @@ pub fn plan(draft: &mut Draft, cx: &Context) -> CacheUse {
     let has_ours = draft.added().any(is_scoped) || (cx.is_already_planned && draft.args().any(is_scoped));
     if cx.cache.is_some() && draft.is_edited() {
         show_rdc_output(draft, cx);
-        pass_over_old_objects(draft, cx);
     }
     let left_out = match cx.cache {
         _ if !has_ours => None,
@@ -201,21 +199,5 @@ fn show_flag_variables(draft: &mut Draft, cx: &Context) {
     let flag = format!("-frandom-seed=splitcc-{}", Key::new("splitcc variables").words(settings).finish());
     if !draft.args().any(|arg| arg.flag() == flag.as_bytes()) {
         draft.insert("lets the cache see the variables that add flags", [flag], |_| true);
-    }
-}
-
-/// A release of splitcc that used precompiled headers could put a wrong object in ccache, under the same key as
-/// the right one. A flag that ccache hashes and clang ignores keeps those from being served.
-fn pass_over_old_objects(draft: &mut Draft, cx: &Context) {
-    const FLAG: &str = "-frandom-seed=splitcc-2";
-    let view = draft.view();
-    let is_concerned = matches!(view.offload, Some(Offload::Hip | Offload::Sycl)) && !view.sources.is_empty();
-    let has_it = draft.args().any(|arg| arg.flag() == FLAG.as_bytes());
-    if is_concerned && !has_it && cx.cache == Some(Cache::Ccache) && !cx.is_already_planned {
-        draft.insert(
-            "keeps ccache from serving an object that was built on precompiled headers",
-            [FLAG],
-            |_| true,
-        );
     }
 }

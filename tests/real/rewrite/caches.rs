@@ -160,23 +160,7 @@ pub fn register(suite: &mut Suite) {
         }
         assert_eq!(ccache_count(sandbox, "", &["direct_cache_hit", "preprocessed_cache_hit"]), 1);
     });
-    suite.add("an object from precompiled headers is never served", &["ccache", "clang19"], old_objects);
     suite.add("two checkouts share a cache on Redis", &["ccache", "clang19", "redis-server"], shared_cache);
-}
-
-/// The release that used precompiled headers gave ccache today's command, without the flag that marks it.
-fn old_objects(sandbox: &Sandbox) {
-    sandbox.write("k.cpp", WITNESS);
-    for (start, flags) in [("splitcc", ""), ("splitcc --precompile", "-O3 -g0")] {
-        let line = format!("{start} ccache {} {ARGS} {flags}", tools::bare("clang19"));
-        let old = sandbox.dry(&line).replace(" -frandom-seed=splitcc-2", "");
-        let hits = || ccache_count(sandbox, "", &["direct_cache_hit", "preprocessed_cache_hit"]);
-        sandbox.shell(&format!("ccache -z; {old}; {old}")).ok();
-        assert_eq!(
-            [hits(), (sandbox.run(&line).quiet(), hits()).1, (sandbox.run(&line).quiet(), hits()).1],
-            [1, 1, 2]
-        );
-    }
 }
 
 fn one_sides_flags(sandbox: &Sandbox) {
