@@ -35,7 +35,14 @@ fn job(line: &str) -> Job {
     let triple = after("-triple").next().unwrap();
     let is_device = !triple.starts_with("x86_64");
     let mut target = after("-target-cpu").next().unwrap_or(triple.split('-').next().unwrap()).to_owned();
+    // LLVM 24 writes gfx1100 as amdgpu11.00, and a mode as a flag of its own.
+    if let Some(version) = target.strip_prefix("amdgpu") {
+        target = format!("gfx{}", version.replace('.', "").replace('s', "-strict"));
+    }
     for mode in ["sramecc", "xnack"] {
+        for (flag, sign) in [(format!("-m{mode}"), '+'), (format!("-mno-{mode}"), '-')] {
+            target += &if words.contains(&flag) { format!(":{mode}{sign}") } else { String::new() };
+        }
         if let Some(feature) = after("-target-feature").find(|feature| &feature[1..] == mode) {
             target += &format!(":{mode}{}", &feature[..1]);
         }

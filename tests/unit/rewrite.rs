@@ -59,6 +59,20 @@ mod arch {
     }
 
     #[test]
+    fn a_chip_may_be_named_as_in_a_triple() {
+        let targets = parse_list("amdgpu11.00 AMDGPU9.0a:xnack+ amdgpu11 amdgpu10.3 amdgpu12.50s gfx1100");
+        assert_eq!(
+            list(targets.unwrap()),
+            "gfx1100, gfx90a:xnack+, gfx11-generic, gfx10-3-generic, gfx1250-strict"
+        );
+        assert!(
+            ["amdgpu", "amdgpu11.", "amdgpu11.000", "amdgpu1.00"]
+                .iter()
+                .all(|name| Target::parse(name).is_err())
+        );
+    }
+
+    #[test]
     fn well_formed_names_that_nobody_knows_pass() {
         for name in ["gfx1400", "gfx1400:xnack+", "gfx14-2-generic", "intel_gpu_next", "sm_130"] {
             assert_eq!(Target::parse(name).unwrap().to_string(), name);

@@ -19,7 +19,7 @@ const fn group(generic: Option<&'static str>, chips: &'static str, modes: &'stat
 
 const BOTH: &[&str] = &["sramecc", "xnack"];
 
-/// Every processor up to LLVM 23. A generic target has the modes of its first row.
+/// Every processor up to LLVM 24. A generic target has the modes of its first row.
 #[rustfmt::skip]
 const GROUPS: &[Group] = &[
     group(None,                    "gfx600 gfx601 gfx602", &[]),
@@ -37,7 +37,8 @@ const GROUPS: &[Group] = &[
     group(Some("gfx11-7-generic"), "gfx1170 gfx1171 gfx1172", &[]),
     group(Some("gfx12-generic"),   "gfx1200 gfx1201", &[]),
     group(Some("gfx12-5-generic"), "", &[]),
-    group(Some("gfx12-5-generic"), "gfx1250 gfx1251", &["sramecc"]),
+    group(Some("gfx12-5-generic"), "gfx1250 gfx1251", BOTH),
+    group(None,                    "gfx1250-strict", BOTH),
     group(Some("gfx13-generic"),   "gfx1310", &[]),
 ];
 
@@ -146,6 +147,21 @@ pub fn generation(processor: &str) -> Option<u8> {
     major.parse().ok().filter(|&major| major >= 6)
 }
 
+/// The `gfx` name for one as LLVM 24 has it in a triple: `amdgpu11.00` is gfx1100, `amdgpu11` is gfx11-generic,
+/// `amdgpu10.3` is gfx10-3-generic, and `amdgpu12.50s` is gfx1250-strict.
+pub fn processor_of_subarch(name: &str) -> Option<String> {
+    let version = name.strip_prefix("amdgpu")?;
+    let processor = match version.split_once('.') {
+        None => format!("gfx{version}-generic"),
+        Some((major, minor)) if minor.len() == 1 => format!("gfx{major}-{minor}-generic"),
+        Some((major, minor)) if minor.len() == 2 => format!("gfx{major}{minor}"),
+        Some((major, minor)) => {
+            format!("gfx{major}{}-strict", minor.strip_suffix('s').filter(|minor| minor.len() == 2)?)
+        }
+    };
+    is_processor(&processor).then_some(processor)
+}
+
 /// How many lanes a wavefront has, unless a flag asks for more.
 pub fn wavefront_size(processor: &str) -> Option<u8> {
     generation(processor).map(|major| if major < 10 { 64 } else { 32 })
@@ -164,6 +180,10 @@ const MACHINES: &str = "\
     gfx12-5-generic gfx1172 gfx1170 gfx1171 gfx9-4-generic - - gfx11-7-generic gfx13-generic";
 
 pub fn processor_of_machine(number: u8) -> Option<&'static str> {
+    const GFX1250_STRICT: u8 = 0xeb;
+    if number == GFX1250_STRICT {
+        return Some("gfx1250-strict");
+    }
     MACHINES.split(' ').nth(usize::from(number.checked_sub(0x20)?)).filter(|name| *name != "-")
 }
 

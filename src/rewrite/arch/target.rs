@@ -28,8 +28,10 @@ impl Target {
         if name == "native" {
             return Ok(Self::Native);
         }
-        if amd::is_processor(name.split(':').next().unwrap_or_default()) {
-            return AmdTarget::parse(&name).map(Self::Amd);
+        let (chip, modes) = name.split_at(name.find(':').unwrap_or(name.len()));
+        let chip = amd::processor_of_subarch(chip).unwrap_or(chip.to_owned());
+        if amd::is_processor(&chip) {
+            return AmdTarget::parse(&(chip + modes)).map(Self::Amd);
         }
         if is_cuda(&name) {
             return Ok(Self::Cuda(name));

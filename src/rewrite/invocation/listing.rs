@@ -69,13 +69,14 @@ fn clang_job(args: &[String]) -> JobSummary {
     let architecture = triple.split('-').next().unwrap_or(triple);
     // LLVM 24 names the chip in the triple, and a mode by a flag such as -mno-xnack.
     let has_mode = |mode: &str| has(mode) || has(&mode.replace('-', "-mno-").replace('+', "-m"));
-    let target = match value("-target-cpu").map(str::to_owned) {
-        _ if triple.starts_with("spirv64-amd") => PORTABLE.to_owned(),
-        // icpx 2024 gives this target the host's triple.
-        _ if triple == "native_cpu" => "x86_64".to_owned(),
-        Some(chip) if !has("-fsycl-is-device") => with_modes(&chip, has_mode),
-        _ => architecture.to_owned(),
-    };
+    let target =
+        match value("-target-cpu").map(str::to_owned).or_else(|| amd::processor_of_subarch(architecture)) {
+            _ if triple.starts_with("spirv64-amd") => PORTABLE.to_owned(),
+            // icpx 2024 gives this target the host's triple.
+            _ if triple == "native_cpu" => "x86_64".to_owned(),
+            Some(chip) if !has("-fsycl-is-device") => with_modes(&chip, has_mode),
+            _ => architecture.to_owned(),
+        };
     let settings = Settings { debug, ..settings(CLANG, args) };
     JobSummary { is_device, target: is_device.then_some(target), stage: Stage::Compile(settings) }
 }

@@ -90,6 +90,7 @@ fn carrier_of(word: &[u8]) -> Option<(Carrier, AppliesTo)> {
         Some(b"device") => (Carrier::Xarch, AppliesTo::Device),
         Some(b"x86_64" | b"aarch64") => (Carrier::XarchTriple, AppliesTo::Host),
         Some(b"amdgcn" | b"nvptx64") => (Carrier::XarchTriple, AppliesTo::Device),
+        Some(name) if name.starts_with(b"amdgpu") => (Carrier::XarchTriple, AppliesTo::Device),
         Some(name) => (Carrier::Xarch, AppliesTo::Target(String::from_utf8_lossy(name).into_owned())),
         None if word == b"clang" => (Carrier::Frontend, AppliesTo::Both),
         None if word == b"openmp-target"

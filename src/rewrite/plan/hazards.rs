@@ -34,6 +34,11 @@ pub fn other_wavefront(plan: &Plan) -> Option<String> {
     ))
 }
 
+/// On gfx1250 and its kin the mode is on unless it is turned off.
+fn has_xnack(target: &AmdTarget) -> bool {
+    target.modes[XNACK].unwrap_or(target.processor.starts_with("gfx125"))
+}
+
 fn hazard(arg: &Arg, plan: &Plan) -> Option<String> {
     let flag = str::from_utf8(arg.flag()).ok()?;
     let host_only = |pattern: &str| {
@@ -42,7 +47,7 @@ fn hazard(arg: &Arg, plan: &Plan) -> Option<String> {
     match flag {
         _ if flag.starts_with("-fsanitize=") => {
             let amd = plan.after.targets.iter().filter_map(Target::amd);
-            let unfit: Vec<_> = amd.filter(|target| flag != "-fsanitize=address" || target.modes[XNACK] != Some(true)).collect();
+            let unfit: Vec<_> = amd.filter(|target| flag != "-fsanitize=address" || !has_xnack(target)).collect();
             (!unfit.is_empty()).then(|| {
                 format!(
                     "{flag} does not work on {}: AMD GPUs have only the address sanitizer, and only with xnack+. clang \
