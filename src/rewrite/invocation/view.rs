@@ -100,7 +100,9 @@ impl<'a> Invocation<'a> {
             Some(Offload::Cuda)
         } else if self.switch(Switch::Sycl).unwrap_or(implies_sycl) {
             Some(Offload::Sycl)
-        } else if self.is_hip_link() && self.is_on(Switch::Rdc) {
+        } else if self.is_hip_link()
+            && (self.is_on(Switch::Rdc) || (self.sources.is_empty() && self.uses_new_driver()))
+        {
             let nvidia = self.all(Role::Arch).any(|arg| arg.value().starts_with(b"sm_"));
             Some(if nvidia { Offload::Cuda } else { Offload::Hip })
         } else if self.is_on(Switch::OpenMp) && names_devices {
@@ -114,6 +116,11 @@ impl<'a> Invocation<'a> {
         let asks_for_it =
             [Switch::HipLink, Switch::StdPar, Switch::NewDriver].into_iter().any(|switch| self.is_on(switch));
         self.job == Reach::Link && (asks_for_it || self.compiler.driver.implies_hip_link())
+    }
+
+    /// Its link generates device code from rdc objects even without `-fgpu-rdc`, and takes their targets.
+    pub fn uses_new_driver(&self) -> bool {
+        self.switch(Switch::NewDriver).unwrap_or(self.compiler.defaults_to_new_driver())
     }
 
     /// `None` for a command that the policy does not concern.

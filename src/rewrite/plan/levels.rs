@@ -12,7 +12,7 @@ use super::profile::Choice;
 use crate::base::os::os_string;
 use crate::base::settings::{DebugInfo, Opt, Settings};
 use crate::rewrite::arch::Target;
-use crate::rewrite::argument::{AppliesTo, Arg, Carrier, Generates, Reach, Role, Word, response};
+use crate::rewrite::argument::{AppliesTo, Arg, Carrier, Generates, Reach, Role, Switch, Word, response};
 use crate::rewrite::invocation::{Invocation, Offload, Pass, embedded};
 use crate::rewrite::policy::{Rules, SideRules};
 
@@ -55,8 +55,12 @@ pub fn plan(draft: &mut Draft, choice: &Choice, cx: &Context) {
         return;
     };
     // A link states its level even when the default would do, since defaults differ between versions.
-    let must_state =
-        is_link_only && choice.rules.device.opt().is_some() && view.stated_opt(first.pass()).is_none();
+    // Without `-fgpu-rdc`, a HIP link most likely has no device code to generate.
+    let is_sure = view.offload != Some(Offload::Hip) || view.is_on(Switch::Rdc);
+    let must_state = is_link_only
+        && is_sure
+        && choice.rules.device.opt().is_some()
+        && view.stated_opt(first.pass()).is_none();
     if must_state || !levels_are_right(&view, &goals) {
         replace_levels(draft, &mut goals, cx);
     }

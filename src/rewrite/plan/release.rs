@@ -16,6 +16,15 @@ pub fn learn(view: &Invocation, choice: &Choice, cx: &Context) -> Compiler {
         // Old releases cannot give the sides different settings.
         compiler.llvm = cx.installed.llvm(compiler);
     }
+    let sets_another_level =
+        view.stated_opt(Pass::Device).zip(rules.device.opt()).is_some_and(|(own, wanted)| own != wanted);
+    if view.is_hip_link()
+        && view.offload.is_none()
+        && (sets_another_level || !choice.arch.targets.value.is_empty())
+    {
+        // The new offload driver's link generates device code from any rdc objects, and later releases default to it.
+        compiler.llvm = cx.installed.llvm(compiler);
+    }
     if !compiler.driver.has_quirks() {
         return compiler;
     }

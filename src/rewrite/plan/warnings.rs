@@ -10,7 +10,7 @@ use super::targets::Decision;
 use crate::base::settings::{Opt, Settings};
 use crate::base::text::list;
 use crate::rewrite::arch::{Target, amd};
-use crate::rewrite::argument::{Arg, Reach, Role, Switch};
+use crate::rewrite::argument::{Arg, Reach, Role};
 use crate::rewrite::driver::FlagVariable;
 use crate::rewrite::invocation::{Invocation, Offload, parse};
 use crate::rewrite::policy::Severity;
@@ -135,7 +135,7 @@ fn device_o0_legacy(facts: &Facts) -> Option<String> {
 
 fn no_arch(facts: &Facts) -> Option<String> {
     let Facts { view, after, .. } = facts;
-    let takes_them_from_objects = !after.has_sources && view.is_on(Switch::NewDriver);
+    let takes_them_from_objects = !after.has_sources && view.uses_new_driver();
     let is_missing = after.offload == Some(Offload::Hip)
         && after.generates_device_code()
         && after.targets.is_empty()
