@@ -49,6 +49,7 @@ fn main() {
         ("adopt::examples", adopt::examples::register),
         ("adopt::cmake", adopt::cmake::register),
         ("docs", docs::register),
+        ("rewrite::meaning", rewrite::meaning::register),
         ("rewrite::links", rewrite::links::register),
         ("rewrite::split", rewrite::split::register),
         ("rewrite::caches", rewrite::caches::register),

@@ -10,6 +10,7 @@ mod draft;
 mod fast_math;
 pub mod hazards;
 mod levels;
+mod meaning;
 mod profile;
 mod profile_flags;
 mod release;
@@ -75,6 +76,7 @@ impl Plan {
                 levels::plan(&mut draft, &choice, cx);
                 levels::keep_range_rounding(&mut draft, lowered.is_some(), cx);
                 notes.extend(lowered);
+                meaning::plan(&mut draft, &before, &choice, cx);
                 side_effects::plan(&mut draft, &before);
                 plan_separate_host(&mut draft, &choice, cx)?;
                 notes.extend(depfile::plan(&mut draft, cx));

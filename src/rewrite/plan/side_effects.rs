@@ -70,6 +70,14 @@ fn allow_idle_size_check(draft: &mut Draft, before: &Summary) {
 fn undefine_fortify(draft: &mut Draft, before: &Summary) {
     let view = draft.view();
     let mut lowered = lowered_passes(&view, before);
+    // glibc goes by `__OPTIMIZE__`, which an optimised device loses with the host.
+    let had_macro = |pass| settings_before(before, pass).is_some_and(|old| old.opt != Opt::O0);
+    if view.has_device()
+        && had_macro(Pass::Device)
+        && draft.added().any(|arg| arg.flag() == b"-U__OPTIMIZE__")
+    {
+        lowered = passes(&view);
+    }
     lowered.retain(|&pass| !view.sources.is_empty() && view.fortifies(pass).is_some());
     let words = match lowered.iter().filter_map(|&pass| view.fortifies(pass)).map(Way::of).max() {
         None => return,

@@ -1,7 +1,7 @@
 //! Any chain of wrappers.
 
 use crate::support::{Run, Sandbox, assert_matches};
-use crate::{COMPILE, SPLIT};
+use crate::{COMPILE, SCRIPTS_SPLIT, SPLIT};
 
 #[test]
 fn a_cache_is_seen_behind_other_launchers() {
@@ -40,7 +40,7 @@ fn a_script_that_calls_splitcc_under_its_own_name_reaches_the_real_compiler() {
         sandbox.script(&format!("{folder}/clang++"), r#"exec splitcc clang++ "$@""#);
     }
     let run = |path: &str| sandbox.run(&format!("PATH={path} /usr/bin/timeout 10 {COMPILE}"));
-    assert_eq!(run("one:two:bin").quiet().stdout.trim_end(), SPLIT);
+    assert_eq!(run("one:two:bin").quiet().stdout.trim_end(), SCRIPTS_SPLIT);
     sandbox.run("rm bin/clang++").ok();
     assert_matches(&run("one:two:bin").exits(127).stderr, "not splitcc itself");
 }

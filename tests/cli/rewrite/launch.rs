@@ -1,7 +1,7 @@
 //! The three ways in, and finding the compiler.
 
 use crate::support::{Run, SPLITCC, Sandbox, assert_matches};
-use crate::{COMPILE, SPLIT};
+use crate::{COMPILE, SCRIPTS_SPLIT, SPLIT};
 
 /// The recorder's words, with its path relative to the sandbox.
 fn ran(sandbox: &Sandbox, line: &str) -> String {
@@ -14,9 +14,9 @@ fn the_launcher_runs_what_the_dry_run_prints() {
     let sandbox = Sandbox::new();
     assert_eq!(sandbox.dry(&format!("splitcc {COMPILE}")), SPLIT);
     sandbox.recorder("bin/clang++");
-    assert_eq!(ran(&sandbox, &format!("splitcc {COMPILE}")), format!("bin/{SPLIT}"));
+    assert_eq!(ran(&sandbox, &format!("splitcc {COMPILE}")), format!("bin/{SCRIPTS_SPLIT}"));
     let verbose = sandbox.run(&format!("SPLITCC_VERBOSE=1 splitcc {COMPILE}")).ok();
-    assert_eq!(verbose.stderr, format!("splitcc: {SPLIT}\n"));
+    assert_eq!(verbose.stderr, format!("splitcc: {SCRIPTS_SPLIT}\n"));
 }
 
 #[test]
@@ -51,7 +51,7 @@ fn a_link_runs_the_next_program_of_its_name() {
     ] {
         assert_eq!(
             ran(&sandbox, &format!("PATH={path} /usr/bin/env {start}{COMPILE}")),
-            format!("{found}/{SPLIT}"),
+            format!("{found}/{SCRIPTS_SPLIT}"),
             "{path}"
         );
     }
@@ -75,7 +75,7 @@ fn the_policy_can_place_a_compiler() {
     let sandbox = Sandbox::new();
     sandbox.recorder("rocm/amdclang++").link("links/clang++", SPLITCC);
     sandbox.write("splitcc.toml", "[compilers]\n'clang++'.path = 'rocm/amdclang++'\nCC.driver = 'hipcc'");
-    assert_eq!(ran(&sandbox, &format!("links/{COMPILE}")), format!("rocm/amd{SPLIT}"));
+    assert_eq!(ran(&sandbox, &format!("links/{COMPILE}")), format!("rocm/amd{SCRIPTS_SPLIT}"));
     assert_matches(&sandbox.dry("splitcc --arch gfx90a CC -O3 -c a.cpp"), "--offload-arch=gfx90a$");
     assert_eq!(sandbox.dry("splitcc --arch gfx90a cc -O3 -c a.cpp"), "cc -O3 -c a.cpp");
 }
@@ -112,7 +112,7 @@ fn splitcc_twice_in_one_chain_is_once() {
         .script("bin/distcc", "exec \"$@\"")
         .script("wrap/clang++", "exec splitcc clang++ \"$@\"");
     for start in ["splitcc splitcc ", "splitcc distcc splitcc --profile debug ", "splitcc wrap/"] {
-        assert_eq!(ran(&sandbox, &format!("{start}{COMPILE}")), format!("bin/{SPLIT}"), "{start}");
+        assert_eq!(ran(&sandbox, &format!("{start}{COMPILE}")), format!("bin/{SCRIPTS_SPLIT}"), "{start}");
     }
 }
 

@@ -98,7 +98,8 @@ fn files_as_people_save_and_type_them_read_the_same() {
         ]
         .map(String::into_bytes),
     );
-    let wanted = "clang++ -Xarch_host -fx -c k.hip --offload-arch=gfx90a --offload-arch=gfx1100 -O3 -Xarch_host -O0 -gline-tables-only -Xarch_host -g";
+    let wanted = "clang++ -Xarch_host -fx -c k.hip --offload-arch=gfx90a --offload-arch=gfx1100 -O3 -Xarch_host -O0 -gline-tables-only -Xarch_host -g \
+                  -U__OPTIMIZE__ -D__NO_INLINE__ -Xarch_device --define-macro=_GLIBCXX_NO_ASSERTIONS -Wno-pass-failed";
     for form in forms.iter().map(Vec::as_slice).chain([clean.as_bytes()]) {
         assert_eq!(
             sandbox.write("splitcc.toml", form).dry("splitcc clang++ -fx -c k.hip"),
@@ -240,7 +241,7 @@ fn a_stored_policy_of_format_1_opens_whole() {
     sandbox.write("splitcc.toml", std::fs::read(project("tests/stored/1/splitcc.toml")).unwrap());
     let json = sandbox.run("splitcc explain --json mpicxx -Werror -fcf-protection --offload-arch=gfx906,gfx1036 -c hot/a.cpp").ok().json();
     let wanted = "/opt/mpi/mpicxx -Xarch_host -fcf-protection -c hot/a.cpp --offload-compress -Xarch_host -DHOST -Xarch_device -DDEVICE \
-                  --offload-arch=gfx906 --offload-arch=gfx1100 -O0 -Xarch_host --optimize=1 -g";
+                  --offload-arch=gfx906 --offload-arch=gfx1100 -O0 -Xarch_host --optimize=1 -g -D__OPTIMIZE__ -U__NO_INLINE__";
     assert_eq!(json["command"], json!(wanted.split(' ').collect::<Vec<_>>()));
     assert_eq!((&json["warnings"][0]["severity"], &json["warnings"][1]), (&json!("error"), &json!(null)));
 }

@@ -17,7 +17,7 @@ fn odd_arguments_keep_their_bytes_in_the_run_and_in_the_dry_run() {
     let real = sandbox.run(&format!("splitcc {COMPILE}")).args(odd).quiet().raw;
     let wanted = odd.join("\0".as_ref());
     assert!(real.windows(wanted.len()).any(|window| window == wanted.as_bytes()));
-    assert!(real.ends_with(b"-Xarch_host\0-g\0"));
+    assert!(real.ends_with(b"\0-Wno-pass-failed\0"));
 
     sandbox.write("dry.sh", sandbox.run(&format!("splitcc --dry-run {COMPILE}")).args(odd).quiet().raw);
     for shell in ["sh", "bash"] {
@@ -124,11 +124,11 @@ fn it_needs_no_home_temporary_or_working_folder() {
 #[test]
 fn a_command_at_the_systems_limit_still_runs() {
     let sandbox = Sandbox::new();
-    sandbox.script("bin/clang++", r#"case $1 in @*) tail -c 15 "${1#@}";; *) echo inline;; esac"#);
+    sandbox.script("bin/clang++", r#"case $1 in @*) tail -c 17 "${1#@}";; *) echo inline;; esac"#);
     sandbox.write("splitcc.toml", format!("profiles.debug.flags = '-DPAD={}'", "x".repeat(60_000)));
     // This stack limit leaves 128 KiB for arguments. The typed ones fit, and the policy's do not.
     let script = format!("ulimit -s 512; splitcc {COMPILE} -DTYPED={}", "x".repeat(100_000));
-    assert_eq!(sandbox.shell(&script).quiet().stdout, "-Xarch_host -g ");
+    assert_eq!(sandbox.shell(&script).quiet().stdout, "-Wno-pass-failed ");
 }
 
 #[test]

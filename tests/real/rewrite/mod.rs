@@ -4,6 +4,7 @@ pub mod caches;
 pub mod cases;
 pub mod harmless;
 pub mod links;
+pub mod meaning;
 pub mod model;
 pub mod response;
 pub mod split;

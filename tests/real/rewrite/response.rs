@@ -69,7 +69,8 @@ fn splitting(sandbox: &Sandbox, driver: &str) {
 }
 
 fn huge(sandbox: &Sandbox, driver: &str) {
-    sandbox.write("k.hip", "#if !defined(FIRST) || LAST != 2 || defined(__OPTIMIZE__) != defined(__HIP_DEVICE_COMPILE__)\n#error wrong\n#endif\n");
+    sandbox
+        .write("k.hip", "#if !defined(FIRST) || LAST != 2 || defined(__OPTIMIZE__)\n#error wrong\n#endif\n");
     // GCC hands all of its flags on in one variable, so it cannot take more than 128 KiB at all.
     let (source, words) =
         if driver == "gcc" { ("-x c++ k.hip", 3_000) } else { ("--offload-arch=gfx1030 k.hip", 150_000) };

@@ -43,7 +43,8 @@ pub fn register(suite: &mut Suite) {
         );
     }
     suite.add("jobs equal plain builds' [icpx]", &["icpx"], |sandbox| {
-        let compile = format!("{} -fsycl -fsycl-range-rounding=on -c a.cpp", tools::path("icpx"));
+        let compile =
+            format!("{} -fsycl -fsycl-range-rounding=on -fp-model=fast -c a.cpp", tools::path("icpx"));
         jobs_equal_plain_builds(sandbox, &compile, "-gline-directives-only");
     });
     for driver in ["clang19", "clang22"] {
@@ -64,6 +65,11 @@ pub fn register(suite: &mut Suite) {
 fn jobs_equal_plain_builds(sandbox: &Sandbox, compile: &str, lines: &str) {
     write_sources(sandbox);
     let temporary = Regex::new(r"/tmp/[^ ]*|uid[0-9a-f]+").unwrap();
+    // These keep the program's meaning, and `meaning.rs` judges them.
+    let meaning = Regex::new(
+        r" -[DU] (__OPTIMIZE__|__OPTIMIZE_SIZE__|__NO_INLINE__|_GLIBCXX_NO_ASSERTIONS)| -Wno-pass-failed",
+    )
+    .unwrap();
     let side = |line: String, is_device: bool| {
         let jobs = jobs::read(&sandbox.run(&format!("{line} '-###'")).ok().stderr);
         let words = jobs.iter().filter(|job| job.is_device == is_device).map(|job| {
@@ -73,6 +79,7 @@ fn jobs_equal_plain_builds(sandbox: &Sandbox, compile: &str, lines: &str) {
         });
         let text = temporary.replace_all(&words.collect::<Vec<_>>().join("\n"), "").into_owned();
         assert_matches(&text, "-cc1");
+        let text = meaning.replace_all(&text, "").into_owned();
         // hipcc 5 gives these to both sides or neither. They do nothing to host code.
         let inlining = " -mllvm -amdgpu-early-inline-all=true -mllvm -amdgpu-function-calls=false";
         if is_device { text } else { text.replace(inlining, "") }

@@ -104,6 +104,10 @@ impl Judge {
         if pair.sets_targets && pair.typed.contains("-Xarch_gfx") {
             return None;
         }
+        if self.driver == "icpx2024" && pair.typed.contains("native_cpu") {
+            // Its device jobs look just like the host's.
+            return None;
+        }
         if self.driver.starts_with("icpx") && pair.has_only_scoped_levels() {
             // splitcc makes icpx heed a level that it would ignore.
             return None;
@@ -196,8 +200,21 @@ fn words(listing: &str, sets_targets: bool) -> BTreeSet<(String, String)> {
 
 fn may_differ(job: &str, word: &str, pair: &Pair) -> bool {
     let has = |flag: &str| pair.typed.contains(flag);
-    let about_targets = ["gfx", "fiji", "xnack", "sramecc", "wavefront", "oclc_", "-f32=", "-target-feature"];
+    let about_targets = [
+        "gfx",
+        "fiji",
+        "xnack",
+        "sramecc",
+        "amdgpu1",
+        "amdgpu9",
+        "amdgpu8",
+        "wavefront",
+        "oclc_",
+        "-f32=",
+        "-target-feature",
+    ];
     word.contains("/tmp/")
+        || keeps_the_meaning(job, word, pair)
         || (pair.sets_targets && about_targets.iter().any(|part| word.contains(part)))
         // When the command has a response file, GCC hands these on in one of its own.
         || (has("@") && matches!((job, word), ("cc1" | "cc1plus", "-I") | ("collect2", "-lstdc++" | "-lm" | "")))
@@ -206,6 +223,20 @@ fn may_differ(job: &str, word: &str, pair: &Pair) -> bool {
         // clang 15 prints stray memory here.
         || (has("-fsyntax-only") && word.starts_with("-input="))
         || (has("-Ofast") && stands_for_fast(job, word, pair.typed))
+}
+
+/// The words by which splitcc keeps a program's meaning. `meaning.rs` judges those by the programs themselves.
+fn keeps_the_meaning(job: &str, word: &str, pair: &Pair) -> bool {
+    const FOR_BOTH: &str =
+        "-D __OPTIMIZE__ __OPTIMIZE_SIZE__ __NO_INLINE__ -Wno-pass-failed -Wno-overriding-option";
+    const FOR_THE_DEVICE: &str = "_GLIBCXX_NO_ASSERTIONS -fno-inline -fno-unroll-loops";
+    const ARITHMETIC: &str = "-ffp-contract= -complex-range= -fmath-errno -fapprox-func -fno-signed-zeros -freciprocal-math \
+        -funsafe-math-optimizations -mreassociate -fno-offload-fp32-prec-";
+    let is_in = |list: &str| list.split_whitespace().any(|entry| entry == word);
+    // Only icpx's device code can be given this model by splitcc, and the option that hides its warning shows that.
+    let is_made_exact = pair.typed.contains("icpx") && pair.through.stderr.contains("-Wno-overriding-option");
+    let is_arithmetic = is_made_exact && ARITHMETIC.split_whitespace().any(|start| word.starts_with(start));
+    is_in(FOR_BOTH) || (job != "host" && (is_in(FOR_THE_DEVICE) || is_arithmetic))
 }
 
 /// GCC shows -Ofast's arithmetic only in its macros, which `cases` checks. The rest have no effect.
