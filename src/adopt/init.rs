@@ -6,7 +6,6 @@ use anyhow::{Context, Result, bail};
 
 use crate::base::console::OK;
 use crate::base::os;
-use crate::report::output;
 use crate::rewrite::policy::{DEFAULT, FILE_NAME};
 
 const EXAMPLES: &str = include_str!("../../config/examples.toml");
@@ -21,6 +20,8 @@ pub fn run() -> Result<u8> {
         }
         written => written.with_context(|| format!("cannot write {FILE_NAME}"))?,
     };
-    output::print(&format!("Wrote {FILE_NAME}. It holds the built-in policy; change what you need.\n"))?;
+    crate::base::console::print(&format!(
+        "Wrote {FILE_NAME}. It holds the built-in policy; change what you need.\n"
+    ))?;
     Ok(OK)
 }

@@ -16,7 +16,6 @@ use serde::Serialize;
 use crate::base::cache::Key;
 use crate::base::console::OK;
 use crate::base::os::{self, os_string};
-use crate::report::output;
 use crate::rewrite::launch::{self, Execution, Request, Resolver};
 use crate::rewrite::machine::{Site, ThisMachine};
 use crate::rewrite::options::{Options, PolicyOptions};
@@ -87,7 +86,7 @@ pub fn refresh(build_folder: &Path) -> Result<u8> {
         fs::write(module.join(CHECKED), state)?;
     }
     let text = |path: &Path| path.display().to_string();
-    output::print_json(&Watched {
+    crate::base::console::print_json(&Watched {
         policy: file.map(text),
         places: places.iter().map(|place| text(place)).collect(),
     })?;

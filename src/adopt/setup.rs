@@ -9,7 +9,6 @@ use anyhow::{Context, Result, bail};
 use crate::base::console::OK;
 use crate::base::os;
 use crate::base::text::{count, file_name, list, shown};
-use crate::report::output;
 use crate::rewrite::driver::{self, Identity};
 use crate::rewrite::launch::{self, locate};
 use crate::rewrite::machine::Site;
@@ -49,7 +48,7 @@ pub fn run(folder: &Path) -> Result<u8> {
 
     let favourite = ["hipcc", "amdclang++", "icpx", "clang++"].into_iter().find(|name| names.contains(*name));
     let example = favourite.or(names.first().map(String::as_str)).unwrap_or("COMPILER");
-    output::print(&format!(
+    crate::base::console::print(&format!(
         "Wrote splitcc.cmake and {} in {}.\n\n\
          With CMake:\n  cmake -DCMAKE_PROJECT_TOP_LEVEL_INCLUDES={} ...\n\
          With any other build, either of:\n  export CXX={}\n  export PATH={}:\"$PATH\"\n",
@@ -61,7 +60,7 @@ pub fn run(folder: &Path) -> Result<u8> {
     ))?;
     if let Some(rocm) = rocm {
         let why = "With the links on PATH, tools such as PyTorch no longer find ROCm from hipcc, so also";
-        output::print(&format!("{why}:\n  export ROCM_HOME={}\n", shown([rocm])))?;
+        crate::base::console::print(&format!("{why}:\n  export ROCM_HOME={}\n", shown([rocm])))?;
     }
     Ok(OK)
 }

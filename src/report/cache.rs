@@ -11,7 +11,7 @@ use crate::base::text::count;
 use crate::fast::store::paused::{PausedCompiler, PausedList};
 use crate::fast::store::records::Records;
 use crate::fast::store::{Shelf, Store};
-use crate::report::output::{self, BOLD, PLAIN, Table, size};
+use crate::report::output::{BOLD, PLAIN, Table, size};
 use crate::rewrite::launch;
 use crate::rewrite::options::PolicyOptions;
 
@@ -83,7 +83,7 @@ pub fn run(options: &PolicyOptions, as_json: bool, must_clear: bool, must_stop: 
         paused,
     };
     if as_json {
-        return output::print_json(&report).map(|()| OK);
+        return crate::base::console::print_json(&report).map(|()| OK);
     }
     let mut table = Table::default();
     for (name, value) in [
@@ -96,13 +96,13 @@ pub fn run(options: &PolicyOptions, as_json: bool, must_clear: bool, must_stop: 
     ] {
         table.row([(BOLD, name.to_owned()), (PLAIN, value)]);
     }
-    output::print(&table.render(""))?;
+    crate::base::console::print(&table.render(""))?;
     if !totals.reasons.is_empty() {
         let mut reasons = Table::with_heading(["times", "why something was not reused"]);
         for (reason, times) in totals.commonest_reasons().into_iter().take(10) {
             reasons.row([(PLAIN, times.to_string()), (PLAIN, reason)]);
         }
-        output::print(&format!("\n{}", reasons.render("")))?;
+        crate::base::console::print(&format!("\n{}", reasons.render("")))?;
     }
     Ok(OK)
 }

@@ -5,14 +5,15 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::base::console::{report, say};
+use super::conditionals::{self, Generic, Missed, Taken};
+use super::output::{BOLD, NOTICE, paint};
+use super::progress::Progress;
+use crate::base::console::{self, report, say};
 use crate::base::os;
 use crate::base::text::{self, count, list};
-use crate::report::conditionals::{self, Generic, Missed, Taken};
-use crate::report::output::{self, BOLD, NOTICE, paint};
-use crate::report::progress::Progress;
 use crate::rewrite::arch::{Target, amd};
 use crate::rewrite::launch;
+use crate::rewrite::machine::{self};
 use crate::rewrite::options::PolicyOptions;
 
 /// What a folder's files must end in to be read. A file that is named is always read.
@@ -23,7 +24,7 @@ const ENDINGS: [&str; 21] = [
 const MAX_BYTES: usize = 256 << 20;
 
 pub fn run(paths: &[PathBuf], options: &PolicyOptions) -> Result<u8> {
-    let policy = crate::rewrite::machine::here(|site| launch::load_policy(options, site))?;
+    let policy = machine::here(|site| launch::load_policy(options, site))?;
     let named: Vec<String> =
         policy.arch.targets.value.iter().filter_map(Target::amd).map(|target| target.processor).collect();
     let is_wanted =
@@ -40,7 +41,7 @@ pub fn run(paths: &[PathBuf], options: &PolicyOptions) -> Result<u8> {
     }
     if generics.is_empty() {
         say(format!(
-            "nothing to lint for chips' macros: {} names no generic target; name one with --arch",
+            "nothing to lint: {} names no generic target; name one with --arch",
             policy.arch.targets.origin
         ));
     }
@@ -53,7 +54,7 @@ pub fn run(paths: &[PathBuf], options: &PolicyOptions) -> Result<u8> {
             Ok(text) if text.is_empty() => {}
             Ok(text) => {
                 progress.clear();
-                output::print(&text)?;
+                console::print(&text)?;
                 has_findings = true;
             }
             Err(error) => {
@@ -63,7 +64,7 @@ pub fn run(paths: &[PathBuf], options: &PolicyOptions) -> Result<u8> {
             }
         }
     }
-    Ok(crate::base::console::status(has_errors, has_findings))
+    Ok(console::status(has_errors, has_findings))
 }
 
 fn sources(root: &Path) -> impl Iterator<Item = Result<PathBuf>> + use<> {
@@ -91,15 +92,12 @@ fn check(path: &Path, generics: &[Generic]) -> Result<String> {
         MAX_BYTES >> 20
     );
     let findings = conditionals::check(text::decode(&bytes).as_bytes(), generics)?;
-    let layout = "this class's members depend on __OPTIMIZE__, which differs between host and device in a split build, \
-                  so the class has two layouts; test a macro of your own, such as NDEBUG";
-    let missed = findings.missed.chunk_by(|left, right| left.line == right.line);
+    let missed = findings.chunk_by(|left, right| left.line == right.line);
     let chains = missed.map(|missed| (missed[0].line, describe(missed, true), describe(missed, false)));
-    let layouts = findings.layouts.iter().map(|&line| (line, layout.to_owned(), layout.to_owned()));
 
     // Findings that differ only in their line numbers are shown once.
     let mut folded: BTreeMap<String, (String, Vec<usize>)> = BTreeMap::new();
-    for (line, message, kind) in chains.chain(layouts) {
+    for (line, message, kind) in chains {
         folded.entry(kind).or_insert((message, Vec::new())).1.push(line);
     }
     let mut folded: Vec<(String, Vec<usize>)> = folded.into_values().collect();

@@ -1,10 +1,8 @@
-//! Styles and tables for people, and JSON for programs. Colour reaches only a terminal.
+//! Styles and tables for people. Colour reaches only a terminal.
 
 use std::fmt::Display;
-use std::io::{self, Write};
 
 use anstyle::{AnsiColor, Style};
-use serde::Serialize;
 
 use crate::base::text::list;
 use crate::rewrite::arch::Target;
@@ -18,16 +16,6 @@ pub const NOTICE: Style = AnsiColor::Yellow.on_default();
 
 pub fn paint(style: Style, text: impl Display) -> String {
     format!("{style}{text}{style:#}")
-}
-
-pub fn print(text: &str) -> io::Result<()> {
-    anstream::stdout().write_all(text.as_bytes())
-}
-
-pub fn print_json(value: &impl Serialize) -> anyhow::Result<()> {
-    let mut out = io::BufWriter::new(io::stdout());
-    serde_json::to_writer_pretty(&mut out, value).map_err(io::Error::from)?;
-    Ok(out.write_all(b"\n").and_then(|()| out.flush())?)
 }
 
 /// Left-aligned columns. A row's last cell may be of any width.
@@ -84,9 +72,5 @@ pub fn target_list(targets: &[Target]) -> String {
 }
 
 pub fn size(bytes: u64) -> String {
-    let units = [(1 << 30, "GiB"), (1 << 20, "MiB"), (1 << 10, "KiB")];
-    match units.into_iter().find(|unit| bytes >= unit.0) {
-        Some((scale, name)) => format!("{:.1} {name}", bytes as f64 / scale as f64),
-        None => format!("{bytes} B"),
-    }
+    bytesize::ByteSize(bytes).to_string()
 }

@@ -8,7 +8,6 @@ use crate::base::console::OK;
 use crate::base::text::{count, list, sentence_list};
 use crate::base::{cache, os};
 use crate::fast::store::records::{CCACHE_HIT, Kind, Record, Records, Reuse};
-use crate::report::output;
 use crate::rewrite::policy;
 
 /// How many commands the text shows when no file is named, and when one is.
@@ -22,7 +21,7 @@ pub fn run(file: Option<&Path>, as_json: bool) -> Result<u8> {
         found = of_file(found, file);
     }
     if as_json {
-        return output::print_json(&found).map(|()| OK);
+        return crate::base::console::print_json(&found).map(|()| OK);
     }
     let shown = if file.is_some() { SHOWN_OF_A_FILE } else { SHOWN };
     let mut text: Vec<String> = found.iter().take(shown).map(describe).collect();
@@ -30,7 +29,7 @@ pub fn run(file: Option<&Path>, as_json: bool) -> Result<u8> {
         let of = file.map(|file| format!(" of {}", file.display())).unwrap_or_default();
         text.push(format!("No recent compile or link{of} had a speed setting on.\n"));
     }
-    output::print(&text.join("\n"))?;
+    crate::base::console::print(&text.join("\n"))?;
     Ok(OK)
 }
 

@@ -112,7 +112,7 @@ pub fn conditionals(input: &[u8]) {
     let generics: Vec<_> = amd::generics().into_iter().map(conditionals::Generic::new).collect();
     let lines = 1 + input.iter().filter(|byte| matches!(byte, b'\r' | b'\n')).count();
     let findings = conditionals::check(input, &generics).unwrap_or_default();
-    for line in findings.missed.iter().map(|missed| missed.line) {
+    for line in findings.iter().map(|missed| missed.line) {
         assert!((1..=lines).contains(&line));
     }
 }

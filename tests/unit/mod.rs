@@ -3,4 +3,5 @@
 mod base;
 mod laws;
 mod readers;
+mod report;
 mod rewrite;

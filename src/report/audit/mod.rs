@@ -6,9 +6,10 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow, ensure};
 
-use crate::report::database::Database;
-use crate::report::output;
-use crate::report::progress::Progress;
+use super::database::Database;
+use super::output;
+use super::progress::Progress;
+use crate::base::console;
 use crate::rewrite::launch::Resolver;
 use crate::rewrite::machine::ThisMachine;
 use crate::rewrite::options::PolicyOptions;
@@ -48,9 +49,9 @@ pub fn run(path: &Path, options: PolicyOptions, as_json: bool, is_strict: bool) 
     result?;
 
     if as_json {
-        output::print_json(&report.to_json())?;
+        console::print_json(&report.to_json())?;
     } else {
-        output::print(&report.to_text(&database.path)?)?;
+        console::print(&report.to_text(&database.path)?)?;
     }
     for (message, files) in report.errors() {
         let files = output::some_of(files, files.len());

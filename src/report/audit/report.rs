@@ -9,6 +9,7 @@ use std::rc::Rc;
 use anyhow::Result;
 use serde::Serialize;
 
+use crate::base::console::{self};
 use crate::base::settings::Settings;
 use crate::base::text::count;
 use crate::base::variables::Variables;
@@ -165,10 +166,7 @@ impl Report {
 
     pub fn status(&self, is_strict: bool) -> u8 {
         let is_untrue = !self.runs_splitcc() || !self.unmatched_overrides().is_empty();
-        crate::base::console::status(
-            !self.errors.is_empty(),
-            !self.warnings.is_empty() || (is_strict && is_untrue),
-        )
+        console::status(!self.errors.is_empty(), !self.warnings.is_empty() || (is_strict && is_untrue))
     }
 
     fn reach_text(&self) -> String {

@@ -8,7 +8,9 @@ use std::io::{self, Read};
 use anyhow::{Context, Result, bail, ensure};
 use md5::{Digest, Md5};
 
-use super::{Image, State, TooNew, code_object, image, number, slice};
+use super::fields::{number, slice};
+use super::found::{Image, State, TooNew};
+use super::{code_object, image};
 
 pub const MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 const COMPRESSED: &[u8] = b"CCOB";

@@ -7,7 +7,9 @@ use object::read::archive::ArchiveFile;
 use object::{Object, ObjectSection, ObjectSegment, SectionKind};
 
 use super::bundle::{self, Budget};
-use super::{Contents, Image, State, TooNew, code_object, image, number, offloading};
+use super::fields::number;
+use super::found::{Contents, Image, State, TooNew};
+use super::{code_object, image, offloading};
 use crate::base::os::os_string;
 
 /// Calls back with the bytes of a thin archive's member, given its path.

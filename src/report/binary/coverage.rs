@@ -1,6 +1,6 @@
 //! Whether a unit's images can run on a GPU, by the runtimes' rules.
 
-use super::{Image, State};
+use super::found::{Image, State};
 use crate::rewrite::arch::{AmdTarget, Target, amd};
 
 pub fn runs_on(images: &[Image], gpu: &Target) -> bool {
@@ -45,47 +45,4 @@ fn choice<'a>(images: &'a [Image], device: &AmdTarget) -> Option<&'a Image> {
     let ranked =
         images.iter().filter_map(|image| Some(((rank(image)?, std::cmp::Reverse(image.state)), image)));
     ranked.min_by_key(|(rank, _)| *rank).map(|(_, image)| image)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_runtimes_rules() {
-        for (held, gpu, wanted) in [
-            ("gfx1100", "gfx1100", true),
-            ("gfx1100", "gfx1101", false),
-            ("gfx11-generic", "gfx1151", true),
-            ("empty-gfx1100 gfx11-generic", "gfx1100", false),
-            ("empty-gfx1100 gfx11-generic", "gfx1101", true),
-            ("gfx1100 empty-gfx11-generic", "gfx1100", true),
-            ("empty-gfx11-generic amdgcnspirv", "gfx1100", false),
-            ("gfx11-generic", "gfx1170", false),
-            ("gfx9-generic", "gfx90a", false),
-            ("gfx9-generic", "gfx906:sramecc+:xnack-", true),
-            ("gfx1200", "gfx12-generic", false),
-            ("gfx1200 gfx1201", "gfx12-generic", true),
-            ("gfx90a", "gfx90a:xnack+", true),
-            ("gfx90a:xnack-", "gfx90a:xnack+", false),
-            ("gfx90a:xnack+", "gfx90a:sramecc-:xnack+", true),
-            ("gfx90a:xnack+", "gfx90a", false),
-            ("gfx90a:xnack+ gfx90a:xnack-", "gfx90a", true),
-            ("amdgcnspirv", "gfx1201", true),
-            ("amd_gpu_gfx1030", "gfx1030", true),
-            ("spir64", "intel_gpu_pvc", true),
-            ("spir64", "gfx1030", false),
-            ("intel_gpu_acm_g10", "intel_gpu_dg2_g10", true),
-            ("spir64_x86_64", "intel_gpu_pvc", false),
-            ("spir64_x86_64", "spir64", false),
-        ] {
-            let image = |name: &str| {
-                let (target, state) =
-                    name.strip_prefix("empty-").map_or((name, State::Code), |target| (target, State::Empty));
-                Image { target: target.to_owned(), state, debug: None }
-            };
-            let images: Vec<Image> = held.split(' ').map(image).collect();
-            assert_eq!(runs_on(&images, &Target::parse(gpu).unwrap()), wanted, "{held} on {gpu}");
-        }
-    }
 }

@@ -2,7 +2,8 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Image, State, code_object};
+use super::code_object;
+use super::found::{Image, State};
 use crate::fast::bitcode;
 use crate::rewrite::arch::{self, AmdTarget, Target, amd, intel};
 
@@ -32,7 +33,7 @@ pub fn new(mut target: String, data: &[u8]) -> Result<(Image, u64)> {
             }
             (if object.is_empty { State::Empty } else { State::Code }, object.debug)
         }
-        _ if data.starts_with(bitcode::MAGIC) => match bitcode::debug_info(data) {
+        _ if data.starts_with(crate::fast::bitcode::MAGIC) => match bitcode::debug_info(data) {
             Some(debug) => (State::Code, Some(debug)),
             None => (State::Unknown, None),
         },

@@ -2,7 +2,9 @@
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Image, TooNew, image, number, slice};
+use super::fields::{number, slice};
+use super::found::{Image, TooNew};
+use super::image;
 
 pub const MAGIC: &[u8] = b"\x10\xff\x10\xad";
 const MAX_PACKAGES: usize = 1 << 16;

@@ -6,7 +6,10 @@ use anyhow::{Context, Result, bail, ensure};
 use memmap2::Mmap;
 use zip::ZipArchive;
 
-use super::{Budget, Contents, image, is_built_file};
+use super::bundle::Budget;
+use super::container::is_built_file;
+use super::found::Contents;
+use super::image;
 use crate::base::os;
 
 pub fn starts(bytes: &[u8]) -> bool {
@@ -48,7 +51,10 @@ fn unpack(member: impl Read, size: u64) -> Result<Mmap> {
 
 fn read_member(map: &Mmap, budget: &mut Budget) -> Result<Contents> {
     let mut pages = os::PageReleaser::new(map);
-    super::read(map, budget, &|_, _| bail!("a thin archive's members are not in the wheel"), &mut |bytes| {
-        _ = pages.pass(bytes)
-    })
+    super::container::read(
+        map,
+        budget,
+        &|_, _| bail!("a thin archive's members are not in the wheel"),
+        &mut |bytes| _ = pages.pass(bytes),
+    )
 }

@@ -24,9 +24,7 @@ impl<'a> Condition<'a> {
             }
             text = rest;
         }
-        let is_target = |token: &&str| {
-            token.starts_with("__gfx") || token.starts_with("__GFX") || *token == super::OPTIMIZE
-        };
+        let is_target = |token: &&str| token.starts_with("__gfx") || token.starts_with("__GFX");
         Self { target_macros: tokens.iter().copied().filter(is_target).collect(), tokens }
     }
 

@@ -2,8 +2,6 @@
 
 use memchr::memmem;
 
-use super::classes::Classes;
-
 /// In a comment on a directive, or on the line above it, this marks the chain as meant.
 pub const MARK: &str = "splitcc: intended";
 
@@ -21,14 +19,10 @@ pub struct Directive {
     /// As `#if` would have it: `#ifndef A` is `!A`, and `#else` is `1`.
     pub condition: String,
     pub is_intended: bool,
-    /// It stands among the members of a struct, class or union.
-    pub is_in_class: bool,
 }
 
-/// Following classes takes time, so it is done only if `finds_classes`.
-pub fn read(source: &[u8], finds_classes: bool) -> impl Iterator<Item = Directive> {
-    let mut scanner =
-        Scanner { source, at: 0, line: 1, marked_line: 0, classes: finds_classes.then(Classes::default) };
+pub fn read(source: &[u8]) -> impl Iterator<Item = Directive> {
+    let mut scanner = Scanner { source, at: 0, line: 1, marked_line: 0 };
     std::iter::from_fn(move || {
         while scanner.at < source.len() {
             if let Some(directive) = scanner.logical_line() {
@@ -45,7 +39,6 @@ struct Scanner<'a> {
     line: usize,
     /// The line that follows the last line holding only a marking comment.
     marked_line: usize,
-    classes: Option<Classes>,
 }
 
 fn is_word(byte: u8) -> bool {
@@ -171,8 +164,6 @@ impl<'a> Scanner<'a> {
             }
             if let Some((_, collected)) = &mut directive {
                 collected.extend(text);
-            } else if let Some(classes) = self.classes.as_mut().filter(|_| text != b" ") {
-                classes.see(text);
             }
         }
         if is_blank && (has_mark || is_marked) {
@@ -181,13 +172,7 @@ impl<'a> Scanner<'a> {
         is_marked |= has_mark;
         let (line, text) = directive?;
         let (keyword, condition) = interpret(String::from_utf8_lossy(&text).trim_start())?;
-        Some(Directive {
-            keyword,
-            line,
-            condition,
-            is_intended: is_marked,
-            is_in_class: self.classes.as_ref().is_some_and(Classes::is_inside),
-        })
+        Some(Directive { keyword, line, condition, is_intended: is_marked })
     }
 }
 

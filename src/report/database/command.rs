@@ -29,22 +29,3 @@ pub fn split(command: &str) -> Result<Vec<String>> {
     }
     Ok(words)
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_format_and_what_tools_write() {
-        for (command, wanted) in [
-            (r"cc -I/o'b -c /o'b/a.c #x $y", &["cc", "-I/o'b", "-c", "/o'b/a.c", "#x", "$y"][..]),
-            (
-                r#"cc -DC='x' -DA=\"b\" "-I/a b" -DE="\"\\\$\"" """#,
-                &["cc", "-DC='x'", "-DA=\"b\"", "-I/a b", "-DE=\"\\$\"", ""],
-            ),
-            (r#"cc '-DA="a b"' '-DC='"'"'x'"'"'' '-DS=\n'"#, &["cc", "-DA=\"a b\"", "-DC='x'", r"-DS=\n"]),
-        ] {
-            assert_eq!(split(command).unwrap(), wanted);
-        }
-    }
-}

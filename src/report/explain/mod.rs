@@ -14,7 +14,6 @@ use crate::base::variables::Variables;
 use crate::cli::speed::has_prefix_command;
 use crate::fast::jobs;
 use crate::report::database::Database;
-use crate::report::output;
 use crate::rewrite::argument::{Reach, Role, Switch};
 use crate::rewrite::driver::{self, Identity};
 use crate::rewrite::launch::{self, Execution, Method, Request};
@@ -39,9 +38,9 @@ pub fn run(request: Request, mut notes: Vec<String>, as_json: bool, must_verify:
     let verdict = must_verify.then(|| verify::verify(&execution)).transpose()?;
     let explanation = Explanation { method: method(&execution), execution, notes, verdict };
     if as_json {
-        output::print_json(&json::report(&explanation))?;
+        crate::base::console::print_json(&json::report(&explanation))?;
     } else {
-        output::print(&text::report(&explanation)?)?;
+        crate::base::console::print(&text::report(&explanation)?)?;
     }
     Ok(if explanation.verdict.is_some_and(|verdict| !verdict.disagreements.is_empty()) { FOUND } else { OK })
 }

@@ -8,13 +8,14 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
+use super::binary::{self, Budget, Contents, wheel};
+use super::output::size;
+use super::progress::Progress;
+use crate::base::console::{self};
 use crate::base::os::{self, FileFacts};
 use crate::base::text::{count, file_name};
-use crate::report::binary::{self, Budget, Contents, wheel};
-use crate::report::output::{self, size};
-use crate::report::progress::Progress;
 use crate::rewrite::arch::{self, Target};
-use crate::rewrite::machine::gpus;
+use crate::rewrite::machine::{self, gpus};
 use report::FileReport;
 
 /// A built file's name, and what is in it.
@@ -48,18 +49,18 @@ pub fn run(paths: &[PathBuf], required: &[String], as_json: bool) -> Result<u8> 
             match (as_json || report.has_error(), is_inside && !report.has_code()) {
                 (true, _) => {}
                 (false, true) => without_code += 1,
-                (false, false) => output::print(&report.to_text(&required))?,
+                (false, false) => console::print(&report.to_text(&required))?,
             }
             reports.push(report);
         }
         if without_code > 0 {
-            output::print(&format!("{name}: {} with no GPU code\n", count(without_code, "built file")))?;
+            console::print(&format!("{name}: {} with no GPU code\n", count(without_code, "built file")))?;
         }
     }
     if as_json {
-        output::print_json(&reports)?;
+        console::print_json(&reports)?;
     }
-    Ok(crate::base::console::status(
+    Ok(console::status(
         reports.iter().any(FileReport::has_error),
         reports.iter().any(FileReport::has_failures),
     ))
@@ -69,7 +70,7 @@ fn required_gpus(names: &str) -> Result<Vec<Target>> {
     let mut required = arch::parse_list(names)?;
     ensure!(!required.is_empty(), "the list is empty; name a GPU, or `native`");
     if required.contains(&Target::Native) {
-        let local = crate::rewrite::machine::here(gpus::find);
+        let local = machine::here(gpus::find);
         ensure!(!local.is_empty(), "`native` needs an AMD GPU, and this machine shows none; name the GPUs");
         required.retain(|gpu| *gpu != Target::Native);
         arch::extend_unique(&mut required, local)?;

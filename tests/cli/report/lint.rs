@@ -65,10 +65,3 @@ fn part_of_a_family_is_not_widened_and_repeats_are_folded() {
     );
     assert!(!said.contains("add "), "{said}");
 }
-
-#[test]
-fn a_layout_that_depends_on_the_level_is_reported_for_any_target() {
-    let sandbox = Sandbox::new();
-    sandbox.write("a.h", "struct A {\n#ifndef __OPTIMIZE__\n  int checks;\n#endif\n};\n");
-    assert_matches(&sandbox.run("splitcc lint --arch gfx942 a.h").exits(1).stdout, "^a.h:2: .*two layouts");
-}
