@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use memmap2::Mmap;
 use tempfile::NamedTempFile;
 
-use super::unix::{FileFacts, open_without_waiting, ordinary_permissions};
+use super::unix::{open_without_waiting, ordinary_permissions};
 
 /// Reads at most one byte more than `limit`, so that the caller can tell that it was passed.
 pub fn read_bounded(file: File, limit: usize) -> io::Result<Vec<u8>> {
@@ -86,13 +86,6 @@ pub fn lock(path: &Path, patience: Duration) -> Option<Lock> {
         std::thread::sleep(Duration::from_millis(5));
     }
     Some(Lock { _file: file })
-}
-
-/// The working directory as clang names it: by `PWD`, which may lead through links, if that is true.
-pub fn logical_working_folder() -> PathBuf {
-    let id = |path: &Path| path.metadata().ok().map(|about| FileFacts::from(about).id);
-    let named = std::env::var_os("PWD").map(PathBuf::from);
-    named.filter(|path| path.is_absolute() && id(path) == id(Path::new("."))).unwrap_or_else(working_folder)
 }
 
 /// Moves a file, to another file system too. Like [`replace_file`], it never writes through the old one.

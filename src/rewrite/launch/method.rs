@@ -6,7 +6,6 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use super::chain::cache_named_by;
-use super::unit_flags::UnitFlags;
 use crate::base::settings::{CacheLimits, Jobs};
 use crate::rewrite::argument::job::after;
 use crate::rewrite::argument::{Reach, Role};
@@ -82,8 +81,6 @@ pub struct JobSettings {
     pub is_sycl: bool,
     /// How many targets the command names.
     pub targets: usize,
-    /// `None` if the command keeps its own `-cuid`, or the driver's.
-    pub unit_flags: Option<UnitFlags>,
 }
 
 /// What stands between splitcc and the driver.
@@ -130,7 +127,6 @@ pub fn choose(plan: &Plan, policy: &Policy, between: &Between, site: Site) -> Me
         is_sycl: plan.after.offload == Some(Offload::Sycl),
         is_hipcc: plan.compiler.driver.runs_a_separate_clang(),
         targets: plan.after.targets.len(),
-        unit_flags: None,
     };
     if let Some(reason) = obstacle(plan, between, site) {
         let is_scripts =
@@ -139,10 +135,6 @@ pub fn choose(plan: &Plan, policy: &Policy, between: &Between, site: Site) -> Me
             JobSettings { is_behind_script: is_scripts && plan.after.generates_device_code(), ..settings };
         return Method::DriverBecause(settings, reason);
     }
-    let settings = JobSettings {
-        unit_flags: speed.is_edited.then(|| UnitFlags::of(plan, &view, site)).flatten(),
-        ..settings
-    };
     if between.cache.is_some() { Method::JobsOnMiss(settings) } else { Method::Jobs(settings) }
 }
 

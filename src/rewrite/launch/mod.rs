@@ -12,7 +12,6 @@ mod marks;
 mod method;
 mod rewrite;
 mod script;
-mod unit_flags;
 pub mod whole_build;
 
 use std::collections::HashMap;
@@ -26,7 +25,6 @@ pub use chain::is_splitcc;
 pub use execution::{CannotStart, CommandLine, Execution};
 pub use marks::PLANNED;
 pub use method::{BEHIND_SCRIPT, JobSettings, Method, ON_MISS, is_drivers_own};
-pub use unit_flags::UnitFlags;
 
 use crate::base::os;
 use crate::base::variables::Variables;
