@@ -1,2 +1,4 @@
+CXX = hipcc
+
 any_above: any_above.cpp
-	hipcc -O0 -g --offload-arch=gfx1030 $< -o $@
+	$(CXX) -O0 -g --offload-arch=gfx1030 $< -o $@

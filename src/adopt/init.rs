@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
-use crate::base::console::OK;
+use crate::base::console::{self, OK};
 use crate::base::os;
 use crate::rewrite::policy::{DEFAULT, FILE_NAME};
 
@@ -20,8 +20,6 @@ pub fn run() -> Result<u8> {
         }
         written => written.with_context(|| format!("cannot write {FILE_NAME}"))?,
     };
-    crate::base::console::print(&format!(
-        "Wrote {FILE_NAME}. It holds the built-in policy; change what you need.\n"
-    ))?;
+    console::print(&format!("Wrote {FILE_NAME}. It holds the built-in policy; change what you need.\n"))?;
     Ok(OK)
 }

@@ -14,10 +14,10 @@ use anyhow::{Context, Result};
 use serde::Serialize;
 
 use crate::base::cache::Key;
-use crate::base::console::OK;
+use crate::base::console::{self, OK};
 use crate::base::os::{self, os_string};
 use crate::rewrite::launch::{self, Execution, Request, Resolver};
-use crate::rewrite::machine::{Site, ThisMachine};
+use crate::rewrite::machine::{self, Site, ThisMachine};
 use crate::rewrite::options::{Options, PolicyOptions};
 use crate::rewrite::policy::build::{self, MODULE_FOLDER, MODULE_OPTIONS, WATCHED_POLICY};
 use crate::rewrite::policy::{self, Policy};
@@ -58,6 +58,8 @@ pub fn write(execution: &Execution, words: &[OsString], site: Site) -> Result<()
 /// What the module must have CMake watch.
 #[derive(Serialize)]
 struct Watched {
+    /// The line that the module prints.
+    summary: String,
     policy: Option<String>,
     /// Places where a new policy would take over.
     places: Vec<String>,
@@ -68,7 +70,7 @@ pub fn refresh(build_folder: &Path) -> Result<u8> {
     let module = build_folder.join(MODULE_FOLDER);
     let options =
         PolicyOptions { cmake_dir: Some(build::encode_folder(&build_folder)), ..PolicyOptions::default() };
-    let (policy, mut places) = crate::rewrite::machine::here(|site| -> Result<_> {
+    let (policy, mut places) = machine::here(|site| -> Result<_> {
         let site = Site { folder: &build_folder, ..site };
         Ok((
             launch::load_policy(&options, site)?,
@@ -86,7 +88,8 @@ pub fn refresh(build_folder: &Path) -> Result<u8> {
         fs::write(module.join(CHECKED), state)?;
     }
     let text = |path: &Path| path.display().to_string();
-    crate::base::console::print_json(&Watched {
+    console::print_json(&Watched {
+        summary: format!("this folder builds with {}", policy.describe()),
         policy: file.map(text),
         places: places.iter().map(|place| text(place)).collect(),
     })?;

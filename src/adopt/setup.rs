@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
-use crate::base::console::OK;
+use crate::base::console::{self, OK};
 use crate::base::os;
 use crate::base::text::{count, file_name, list, shown};
 use crate::rewrite::driver::{self, Identity};
 use crate::rewrite::launch::{self, locate};
-use crate::rewrite::machine::Site;
+use crate::rewrite::machine::{self, Site};
 use crate::rewrite::options::PolicyOptions;
 use crate::rewrite::policy::Policy;
 
@@ -21,12 +21,13 @@ const MARK: &str = "# Written by `splitcc setup`, which replaces this file unles
 
 pub fn run(folder: &Path) -> Result<u8> {
     let program = this_program()?;
-    let (names, rocm) = crate::rewrite::machine::here(|site| -> Result<_> {
+    let (names, rocm) = machine::here(|site| -> Result<_> {
         let policy = launch::load_policy(&PolicyOptions::default(), site)?;
-        Ok((compiler_names(&policy, site), crate::adopt::run::prefix_of("hipcc", site)))
+        Ok((compiler_names(&policy, site), prefix_of("hipcc", site)))
     })?;
     let folder = std::path::absolute(folder)?;
-    let (bin, module) = (folder.join("bin"), folder.join("splitcc.cmake"));
+    let bin = folder.join("bin");
+    let module = folder.join("splitcc.cmake");
     fs::create_dir_all(&bin).with_context(|| format!("cannot make {}", bin.display()))?;
 
     let mut foreign: Vec<PathBuf> = Vec::new();
@@ -48,7 +49,7 @@ pub fn run(folder: &Path) -> Result<u8> {
 
     let favourite = ["hipcc", "amdclang++", "icpx", "clang++"].into_iter().find(|name| names.contains(*name));
     let example = favourite.or(names.first().map(String::as_str)).unwrap_or("COMPILER");
-    crate::base::console::print(&format!(
+    console::print(&format!(
         "Wrote splitcc.cmake and {} in {}.\n\n\
          With CMake:\n  cmake -DCMAKE_PROJECT_TOP_LEVEL_INCLUDES={} ...\n\
          With any other build, either of:\n  export CXX={}\n  export PATH={}:\"$PATH\"\n",
@@ -60,7 +61,7 @@ pub fn run(folder: &Path) -> Result<u8> {
     ))?;
     if let Some(rocm) = rocm {
         let why = "With the links on PATH, tools such as PyTorch no longer find ROCm from hipcc, so also";
-        crate::base::console::print(&format!("{why}:\n  export ROCM_HOME={}\n", shown([rocm])))?;
+        console::print(&format!("{why}:\n  export ROCM_HOME={}\n", shown([rocm])))?;
     }
     Ok(OK)
 }
@@ -69,8 +70,14 @@ pub fn this_program() -> Result<PathBuf> {
     std::env::current_exe().and_then(fs::canonicalize).context("cannot tell where splitcc is")
 }
 
+/// The folder above the one that the real compiler of this name is in.
+fn prefix_of(name: &str, site: Site) -> Option<PathBuf> {
+    let program = locate::compiler(name.as_ref(), false, site).real_program?;
+    site.machine.real_path(&site.path(program))?.parent()?.parent().map(Path::to_owned)
+}
+
 /// The compilers on PATH, and those that the policy names.
-pub fn compiler_names(policy: &Policy, site: Site) -> BTreeSet<String> {
+fn compiler_names(policy: &Policy, site: Site) -> BTreeSet<String> {
     let mut names: BTreeSet<String> = policy.compiler_names().map(str::to_owned).collect();
     let files = site.variables.path().into_iter().flat_map(|folder| site.machine.list(&folder));
     names.extend(
@@ -79,7 +86,7 @@ pub fn compiler_names(policy: &Policy, site: Site) -> BTreeSet<String> {
     names
 }
 
-pub fn is_compiler(path: &Path, site: Site) -> bool {
+fn is_compiler(path: &Path, site: Site) -> bool {
     let name = file_name(path.as_os_str());
     // hipcc starts hipcc.pl or hipcc.bin itself.
     matches!(driver::identify(name), Identity::Known(_) | Identity::SystemCompiler)

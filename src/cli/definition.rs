@@ -16,7 +16,7 @@ splitcc [OPTIONS] [CACHE] COMPILER ARGS...
 const AFTER_HELP: &str = "\
 Variables:
   SPLITCC_POLICY, SPLITCC_PROFILE, SPLITCC_ARCH  As the options, which outrank them
-  SPLITCC_FAST=1, SPLITCC_JOBS                   Likewise
+  SPLITCC_FAST=1, SPLITCC_CHECK=1, SPLITCC_JOBS  Likewise
   SPLITCC_INCREMENTAL=1, SPLITCC_PRECOMPILE=1    Likewise
   SPLITCC_CACHE_DIR                              The folder for all that splitcc remembers
   SPLITCC_DISABLE=1                              Run the command untouched, reading no policy

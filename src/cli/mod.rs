@@ -1,19 +1,21 @@
 //! Picks the mode, prints the one error, and sets the exit status.
 
-pub mod ccache;
+mod compile_path;
 mod definition;
-pub mod speed;
+mod speed;
 mod subcommands;
 
 use std::ffi::OsString;
 use std::io::{self, ErrorKind, Write};
 
 use anyhow::Result;
+use clap::CommandFactory;
 
-use crate::adopt::run;
+use crate::adopt::run::intercepted;
 use crate::base::console::{self, BAD_INPUT};
-use crate::base::text::file_name;
+use crate::base::text::{self, file_name};
 use crate::fast::jobs::linker_wrapper;
+use crate::rewrite::driver::{self, Identity};
 use crate::rewrite::launch::{self, CannotStart, Request};
 use crate::rewrite::options::Options;
 use definition::Command;
@@ -38,29 +40,41 @@ fn dispatch(argv: Vec<OsString>) -> Result<u8> {
     {
         return linker_wrapper::link(&order, args);
     }
-    if argv.first().is_some_and(|own| run::cmake::is_link(own)) {
-        return run::cmake::exec(&argv[1..]);
-    }
-    if argv.first().is_some_and(|own| ccache::is_link(own)) {
-        return speed::run(Request::here(Options::default(), ccache::in_front_of_real(&argv[1..])?), &[]);
-    }
     if argv.first().is_some_and(|own| !file_name(own).is_empty() && !launch::is_splitcc(own)) {
-        return speed::run(Request { is_linked: true, ..Request::here(Options::default(), argv) }, &[]);
-    }
-    let words = argv.get(1..).unwrap_or_default();
-    if let [flag, linked @ ..] = words
-        && flag == run::LINKED
-        && !linked.is_empty()
-    {
-        return speed::run(
-            Request { is_linked: true, ..Request::here(Options::default(), linked.to_vec()) },
+        return compile_path::run(
+            Request { is_linked: true, ..Request::here(Options::default(), argv) },
             &[],
         );
+    }
+    let words = argv.get(1..).unwrap_or_default();
+    if let Some(request) = intercepted::request(words) {
+        return compile_path::run(request?, &[]);
     }
     let (options, rest) = Options::read(words)?;
     match rest.first().and_then(|word| word.to_str()).filter(|word| Command::is_named_by(word)) {
         // Options may stand on either side of a command's name.
         Some(name) => subcommands::dispatch(name, &[&words[..words.len() - rest.len()], &rest[1..]].concat()),
-        None => speed::run(Request::here(options, rest.to_vec()), words),
+        None => compile_path::run(Request::here(options, rest.to_vec()), words)
+            .map_err(|error| point_to_commands(error, rest)),
+    }
+}
+
+/// A word that is no program, and has none of a compiler's arguments after it, was meant to be a command.
+fn point_to_commands(error: anyhow::Error, words: &[OsString]) -> anyhow::Error {
+    let is_compilers =
+        |word: &OsString| matches!(word.as_encoded_bytes(), [b'-', letter, ..] if *letter != b'-');
+    match error.downcast_ref() {
+        Some(CannotStart::NotOnPath(name))
+            if words.first() == Some(name)
+                && matches!(driver::identify(file_name(name)), Identity::Unknown)
+                && !words.iter().any(is_compilers) =>
+        {
+            let definition = definition::CommandLine::command();
+            let commands = definition.get_subcommands().filter(|command| !command.is_hide_set());
+            let names: Vec<&str> = commands.map(clap::Command::get_name).collect();
+            let message = text::unknown("command", &name.to_string_lossy(), &names);
+            error.context(message)
+        }
+        _ => error,
     }
 }

@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use clap::{CommandFactory, Parser};
 
 use super::definition::{Command, CommandLine};
-use crate::adopt::{init, refresh as records, run, setup};
+use crate::adopt::{init, refresh, run, setup};
 use crate::base::console::OK;
 use crate::report::{audit, cache, explain, inspect, lint, why};
 use crate::rewrite::launch::Request;
@@ -27,12 +27,13 @@ pub fn dispatch(name: &str, words: &[OsString]) -> Result<u8> {
         bail!("no command is named; run `splitcc --help`");
     };
     match subcommand {
-        Command::Run { options } => run::run(options, &command),
+        Command::Run { options } => run::run(options, &command, cache::count_paused),
         Command::Explain { json, verify, options, database, file } => {
-            let (request, notes) = match database.zip(file) {
+            let (mut request, notes) = match database.zip(file) {
                 Some((database, file)) => explain::from_database(&database, &file, options.policy)?,
                 None => (Request::here(options, command), Vec::new()),
             };
+            run::join(&mut request.variables);
             explain::run(request, notes, json, verify)
         }
         Command::Audit { json, strict, options, path } => audit::run(&path, options, json, strict),
@@ -51,7 +52,7 @@ pub fn dispatch(name: &str, words: &[OsString]) -> Result<u8> {
             clap_complete::generate(shell, &mut CommandLine::command(), "splitcc", &mut text);
             Ok(stdout().write_all(&text).map(|()| OK)?)
         }
-        Command::CmakeRefresh { dir } => records::refresh(&dir),
+        Command::CmakeRefresh { dir } => refresh::refresh(&dir),
         Command::Man => print_manual_page(),
     }
 }

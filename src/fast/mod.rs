@@ -2,4 +2,6 @@
 
 pub mod bitcode;
 pub mod jobs;
+pub mod method;
+pub mod on_miss;
 pub mod store;

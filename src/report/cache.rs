@@ -106,3 +106,9 @@ pub fn run(options: &PolicyOptions, as_json: bool, must_clear: bool, must_stop: 
     }
     Ok(OK)
 }
+
+/// For `run`'s last line.
+pub fn count_paused() -> usize {
+    let cache = crate::rewrite::machine::here(|site| cache::location(site.variables));
+    cache.and_then(|cache| PausedList::in_cache(&cache)).map_or(0, |list| list.all().len())
+}

@@ -153,7 +153,7 @@ fn prepare(sandbox: &Sandbox) {
 }
 
 /// Bazel would download its C++ rules and look for a JDK. These stand in for both.
-fn offline_bazel(sandbox: &Sandbox) {
+pub fn offline_bazel(sandbox: &Sandbox) {
     let rules = ["cc_library", "cc_binary", "cc_toolchain", "cc_toolchain_suite"]
         .map(|rule| format!("def {rule}(**attributes):\n    native.{rule}(**attributes)\n"));
     sandbox

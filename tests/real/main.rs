@@ -55,6 +55,7 @@ fn main() {
         ("rewrite::caches", rewrite::caches::register),
         ("rewrite::surroundings", rewrite::surroundings::register),
         ("adopt::run", adopt::run::register),
+        ("adopt::farms", adopt::farms::register),
         ("report::inspect", report::inspect::register),
         ("rewrite::harmless", rewrite::harmless::register),
         ("fast::incremental", fast::incremental::register),

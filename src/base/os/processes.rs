@@ -8,12 +8,6 @@ use std::path::PathBuf;
 pub struct Process(u32);
 
 impl Process {
-    /// Its command line.
-    pub fn words(self) -> Option<Vec<OsString>> {
-        let text = fs::read(self.path("cmdline")).ok()?;
-        Some(text.split(|&byte| byte == 0).map(|word| super::os_string(word.to_vec())).collect())
-    }
-
     pub fn this() -> Self {
         Self(std::process::id())
     }

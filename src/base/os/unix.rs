@@ -200,15 +200,3 @@ impl<'a> PageReleaser<'a> {
         self.passed
     }
 }
-
-/// Writes a new file that can be run.
-pub fn write_program(path: &Path, contents: &[u8]) -> io::Result<()> {
-    File::options().write(true).create_new(true).mode(0o775).open(path)?.write_all(contents)
-}
-
-/// Whether this user may run a file, which a file system may forbid whatever the file's mode.
-pub fn may_run(path: &Path) -> bool {
-    // SAFETY: the path is a C string.
-    std::ffi::CString::new(path.as_os_str().as_bytes())
-        .is_ok_and(|path| unsafe { libc::access(path.as_ptr(), libc::X_OK) } == 0)
-}

@@ -19,10 +19,10 @@ use super::slots::Slots;
 use crate::base::os;
 use crate::base::settings::Jobs;
 use crate::base::variables::Variables;
+use crate::fast::method::JobSettings;
 use crate::fast::store::Store;
 use crate::fast::store::records::Kind;
 use crate::rewrite::argument::job::Job;
-use crate::rewrite::launch::JobSettings;
 
 pub const LINKER: &str = "ld.lld";
 /// Holds an [`Order`], as JSON.

@@ -66,7 +66,7 @@ pub fn ask(command: &CommandLine, session: &Session) -> Result<Listing> {
     for file in &listing.configuration_files {
         read_configuration(file, 0, &mut listing.hidden_flags)?;
     }
-    if let Some(flag) = listing.hidden_flags.iter().find(|flag| launch::is_drivers_own(flag)) {
+    if let Some(flag) = listing.hidden_flags.iter().find(|flag| crate::fast::method::is_drivers_own(flag)) {
         bail!("the driver acts on {} by itself, from a configuration file or a variable", flag.display());
     }
     Ok(listing)

@@ -17,10 +17,11 @@ use super::slots::Slots;
 use super::tools::Tools;
 use super::transcript::Transcript;
 use crate::base::os::Signals;
+use crate::fast::method::JobSettings;
 use crate::fast::store::records::{Kind, Record, Reuse};
 use crate::fast::store::{Shelf, Store};
 use crate::rewrite::argument::job::Job;
-use crate::rewrite::launch::{CommandLine, JobSettings};
+use crate::rewrite::launch::CommandLine;
 
 pub struct Session {
     pub settings: JobSettings,

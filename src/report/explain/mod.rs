@@ -1,35 +1,28 @@
 //! `explain`: one command's settings before and after, and the reason for each change.
 
+mod explanation;
+mod for_people;
 mod json;
-mod text;
 mod verify;
+
+use explanation::Explanation;
 
 use std::path::Path;
 
 use anyhow::{Result, anyhow};
 
-use crate::base::console::{FOUND, OK};
+use super::database::Database;
+use crate::base::console::{self, FOUND, OK};
 use crate::base::text::{file_name, list};
 use crate::base::variables::Variables;
-use crate::cli::speed::has_prefix_command;
-use crate::fast::jobs;
-use crate::report::database::Database;
+use crate::fast::method::{self, Method};
+use crate::fast::{jobs, on_miss};
 use crate::rewrite::argument::{Reach, Role, Switch};
 use crate::rewrite::driver::{self, Identity};
-use crate::rewrite::launch::{self, Execution, Method, Request};
-use crate::rewrite::machine::ThisMachine;
+use crate::rewrite::launch::{self, Execution, Request};
+use crate::rewrite::machine::{self, ThisMachine};
 use crate::rewrite::options::PolicyOptions;
-use crate::rewrite::plan::{Action, Item, Plan, hazards};
-use crate::rewrite::policy::Setting;
-use verify::Verdict;
-
-/// All that is shown, as text or as JSON.
-struct Explanation {
-    execution: Execution,
-    method: Option<String>,
-    notes: Vec<String>,
-    verdict: Option<Verdict>,
-}
+use crate::rewrite::plan::{Plan, hazards};
 
 /// `notes` are about where the request came from.
 pub fn run(request: Request, mut notes: Vec<String>, as_json: bool, must_verify: bool) -> Result<u8> {
@@ -38,9 +31,9 @@ pub fn run(request: Request, mut notes: Vec<String>, as_json: bool, must_verify:
     let verdict = must_verify.then(|| verify::verify(&execution)).transpose()?;
     let explanation = Explanation { method: method(&execution), execution, notes, verdict };
     if as_json {
-        crate::base::console::print_json(&json::report(&explanation))?;
+        console::print_json(&json::report(&explanation))?;
     } else {
-        crate::base::console::print(&text::report(&explanation)?)?;
+        console::print(&for_people::report(&explanation)?)?;
     }
     Ok(if explanation.verdict.is_some_and(|verdict| !verdict.disagreements.is_empty()) { FOUND } else { OK })
 }
@@ -70,34 +63,21 @@ pub fn from_database(build: &Path, file: &Path, options: PolicyOptions) -> Resul
 
 /// Who runs the command's jobs and why, if a speed setting is on.
 fn method(execution: &Execution) -> Option<String> {
-    let survey = |settings| {
+    let survey = |settings: &_| {
         let command = execution.without_cache();
         command.program()?;
         jobs::survey(&command, settings, &Variables::of_this_process())
     };
-    let result = match &execution.method {
+    let result = match &machine::here(|site| method::choose(execution, site)) {
         Method::Driver => return None,
         Method::DriverBecause(_, reason) => Err(anyhow!("{reason}")),
         Method::Jobs(settings) => survey(settings),
-        Method::JobsOnMiss(_) if has_prefix_command(execution) => {
-            Err(anyhow!("ccache has a prefix command already"))
+        Method::JobsOnMiss(settings) if on_miss::variables(execution, settings).is_none() => {
+            Err(anyhow!(method::HAS_PREFIX))
         }
         Method::JobsOnMiss(settings) => survey(settings).map(|text| format!("when ccache misses, {text}")),
     };
     Some(result.unwrap_or_else(|reason| format!("the plain driver runs it, because {reason:#}")))
-}
-
-fn edits(plan: &Plan) -> impl Iterator<Item = (Action, &Item, &str)> {
-    plan.items.iter().filter_map(|item| item.edit.as_ref().map(|(action, why)| (*action, item, &**why)))
-}
-
-/// Where a key's value came from. `keep` and a missing key both leave it to the command.
-fn origin<T>(key: &Setting<Option<T>>) -> String {
-    key.as_ref().filter(|key| key.value.is_some()).map_or("command".to_owned(), |key| key.origin.to_string())
-}
-
-fn targets_origin(plan: &Plan) -> String {
-    plan.targets_origin.as_ref().map_or("command".to_owned(), ToString::to_string)
 }
 
 fn notes(execution: &Execution) -> Vec<String> {

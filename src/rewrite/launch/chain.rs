@@ -163,6 +163,7 @@ impl Chain {
             is_cache(word) && next.is_some_and(|next| is_compiler(next) || is_splitcc(next))
         };
         let own_words = match RUNNERS.contains(&name) {
+            _ if name == "srun" => srun_options(rest),
             true => rest.iter().take(MOST_OWN_WORDS).position(starts_command),
             false if is_unknown => {
                 rest.iter().take(MOST_OWN_WORDS).enumerate().position(starts_cached_compile)
@@ -175,6 +176,28 @@ impl Chain {
     pub fn cache(&self) -> Option<Cache> {
         self.launchers.iter().find_map(|word| cache_named_by(word))
     }
+}
+
+/// How many words at the start are the options of Slurm's `srun`, if a command follows them.
+fn srun_options(words: &[OsString]) -> Option<usize> {
+    const LETTERS_WITH_VALUE: &str = "AbBcCdDeFGiJLmMnNopqrStTwWx";
+    /// Any other long option takes a value, which may be the next word.
+    const SWITCHES: &str = "bcast compress contiguous disable-status exact exclusive external-launcher get-user-env hold \
+        immediate kill-on-bad-exit label multi-prog nice no-allocate no-kill overcommit overlap oversubscribe \
+        preserve-env propagate pty quiet quit-on-interrupt reboot resv-ports send-libs spread-job test-only unbuffered \
+        use-min-nodes verbose whole x11";
+    let mut count = 0;
+    while let Some(option) = words.get(count)?.to_string_lossy().strip_prefix('-') {
+        let takes_next_word = match option.strip_prefix('-') {
+            Some("") => return Some(count + 1).filter(|&count| count < words.len()),
+            Some(long) => !long.contains('=') && !text::is_among(long, SWITCHES),
+            None => option
+                .find(|letter| LETTERS_WITH_VALUE.contains(letter))
+                .is_some_and(|at| at + 1 == option.len()),
+        };
+        count += 1 + usize::from(takes_next_word);
+    }
+    Some(count).filter(|_| !is_argument(&words[count]))
 }
 
 /// The cache that a launcher's word runs. `CCACHE_DIR=/tmp/ccache` runs none.

@@ -11,16 +11,17 @@ use anyhow::{Context, Result};
 
 use super::chain::{Chain, cache_named_by};
 use super::locate::{self, Route};
-use super::method::{self, Between, Method};
+use super::marks;
 use super::rewrite::Rewrite;
-use super::{marks, whole_build};
+use crate::base::variables::Variables;
 use crate::base::{os, text};
 use crate::rewrite::argument::CCACHE_SKIP;
 use crate::rewrite::argument::response::Quoting;
+use crate::rewrite::driver::{self, Identity};
 use crate::rewrite::machine::Site;
 use crate::rewrite::options::Options;
 use crate::rewrite::plan::apply::Piece;
-use crate::rewrite::plan::{Plan, Warning};
+use crate::rewrite::plan::{Cache, Plan, Warning};
 use crate::rewrite::policy::{Policy, Severity};
 
 pub struct Execution {
@@ -33,11 +34,14 @@ pub struct Execution {
     /// Response files that the command names and that do not exist.
     pub missing: Vec<PathBuf>,
     pub command: CommandLine,
-    pub method: Method,
+    /// The variables as the compiler gets them.
+    pub variables: Variables,
+    /// The cache between splitcc and the compiler.
+    pub cache: Option<Cache>,
+    /// The compiler as the command names it, and the program that this is.
+    compiler: (OsString, Option<PathBuf>),
     /// The request's words would reach splitcc by themselves: they name it, or a link to it.
     pub reaches_splitcc: bool,
-    /// What the command would print, if it is a question whose answer is remembered. It need not run then.
-    pub answer: Option<String>,
     /// The file that runs when the cache is left out.
     program_without_cache: Result<PathBuf, CannotStart>,
     compiler_without_cache: OsString,
@@ -49,6 +53,8 @@ pub struct Execution {
 pub struct CommandLine {
     /// The file that the first word names. A dry run needs none.
     program: Result<PathBuf, CannotStart>,
+    /// Its `argv[0]`, where that is not the first of the words.
+    pub first_word: Option<OsString>,
     pub launchers: Vec<OsString>,
     pub compiler: OsString,
     pub args: Vec<Piece>,
@@ -63,7 +69,6 @@ impl Execution {
         policy: Option<Rc<Policy>>,
         rewrite: Rewrite,
         marks: Vec<(&'static str, OsString)>,
-        answer: Option<String>,
         site: Site,
     ) -> Self {
         let mut launchers = chain.launchers.clone();
@@ -92,29 +97,33 @@ impl Execution {
             policy,
             plan: rewrite.plan,
             missing: rewrite.missing,
-            method: Method::Driver,
+            variables: chain.variables.clone(),
+            cache: route.cache,
+            compiler: (chain.compiler.clone(), real_program),
             reaches_splitcc: chain.has_splitcc || route.led_to_splitcc,
-            answer,
             program_without_cache: first_program(before_cache(&launchers), &bare, site),
             compiler_without_cache: bare.word,
             linked_cache: route.cache_program,
-            command: CommandLine { program, launchers, compiler: route.word, args: rewrite.args, marks },
+            command: CommandLine {
+                program,
+                first_word: None,
+                launchers,
+                compiler: route.word,
+                args: rewrite.args,
+                marks,
+            },
         };
         if execution.plan.as_ref().is_some_and(|plan| plan.skips_cache()) {
             execution.command = execution.without_cache();
+            execution.cache = None;
         }
-        if let (Some(plan), Some(policy)) = (&execution.plan, &execution.policy) {
-            let launchers = &execution.command.launchers;
-            let cache = launchers
-                .iter()
-                .find_map(|word| cache_named_by(word))
-                .or(route.cache.filter(|_| !plan.skips_cache()));
-            let site = Site { variables: &chain.variables, ..site };
-            let script = || unvouched_script(&chain.compiler, real_program.as_deref()?, policy, site);
-            execution.method =
-                method::choose(plan, policy, &Between { launchers, cache, script: &script }, site);
-        }
+        execution.cache =
+            execution.command.launchers.iter().find_map(|word| cache_named_by(word)).or(execution.cache);
         execution
+    }
+
+    pub fn unvouched_script(&self, site: Site) -> Option<PathBuf> {
+        unvouched_script(&self.compiler.0, self.compiler.1.as_deref()?, self.policy.as_ref()?, site)
     }
 
     /// The cache's own program, where the command names it or a link to it.
@@ -137,6 +146,7 @@ impl Execution {
         let args = self.command.args.iter().filter(|piece| **piece != Piece::Word(CCACHE_SKIP.into()));
         CommandLine {
             program: self.program_without_cache.clone(),
+            first_word: None,
             launchers: before_cache(&self.command.launchers).to_vec(),
             compiler: self.compiler_without_cache.clone(),
             marks: self.command.marks.clone(),
@@ -147,15 +157,14 @@ impl Execution {
 
 /// A script that the command would run as its compiler, or that hipcc would run as its clang.
 fn unvouched_script(typed: &OsStr, program: &Path, policy: &Policy, site: Site) -> Option<PathBuf> {
-    let is_hipcc = whole_build::takes_clang_from_folder(text::file_name(program.as_os_str()));
+    let is_hipcc = matches!(driver::identify(text::file_name(program.as_os_str())), Identity::Known(found) if found.driver.runs_a_separate_clang());
     let script = match is_hipcc {
-        true => Path::new(site.variables.get(whole_build::CLANG_FOLDER)?).join("clang++"),
+        true => Path::new(site.variables.get("HIP_CLANG_PATH")?).join("clang++"),
         false => program.to_owned(),
     };
     let is_vouched_for =
         [typed, script.as_os_str()].iter().any(|name| policy.compiler(text::file_name(name)).is_some());
-    (marks::is_script(&script, site) && !is_vouched_for && !whole_build::is_stand_in(&script, site))
-        .then_some(script)
+    (marks::is_script(&script, site) && !is_vouched_for).then_some(script)
 }
 
 fn before_cache(launchers: &[OsString]) -> &[OsString] {
@@ -233,6 +242,9 @@ impl CommandLine {
     /// The command as a child process.
     pub fn child(&self) -> Result<Command> {
         let mut command = Command::new(self.program()?);
+        if let Some(word) = &self.first_word {
+            os::set_first_word(&mut command, word);
+        }
         command.args(&self.words_to_run()?[1..]).envs(self.marks.iter().cloned()).stdin(Stdio::null());
         Ok(command)
     }
@@ -240,6 +252,7 @@ impl CommandLine {
     /// The words for exec. This writes the response files, in memory.
     pub fn words_to_run(&self) -> Result<Vec<OsString>> {
         let mut words = self.head();
+        words[0] = self.first_word.as_ref().unwrap_or(&words[0]).clone();
         for piece in &self.args {
             words.push(match piece {
                 Piece::Word(word) => word.clone(),

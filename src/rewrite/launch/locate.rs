@@ -3,7 +3,7 @@
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use super::{chain, marks, script, whole_build};
+use super::{chain, marks, script};
 use crate::rewrite::machine::Site;
 use crate::rewrite::plan::{Cache, Script};
 
@@ -163,7 +163,6 @@ fn follow_links(path: &Path, site: Site) -> Found {
     match Cache::from_program(end.as_os_str()) {
         Some(cache) if Cache::from_program(path.as_os_str()).is_none() => Found::Cache(cache),
         _ if chain::is_splitcc(end.as_os_str()) || marks::was_visited(path, site) => Found::Splitcc,
-        _ if whole_build::is_stand_in(&end, site) => Found::Splitcc,
         None if hard_linked_ccache(&end, site).is_some() => Found::Cache(Cache::Ccache),
         _ => Found::Program,
     }

@@ -12,6 +12,12 @@ pub const PLANNED: &str = "SPLITCC_PLANNED";
 /// `exec splitcc g++ "$@"` does under the name `g++`, is passed over the second time.
 pub const VISITED: &str = "SPLITCC_VISITED";
 
+/// Holds the speed settings, for the splitcc that ccache starts on a miss.
+pub const ON_MISS: &str = "SPLITCC_ON_MISS";
+
+/// Holds the options of a `run` that is going on, one on each line.
+pub const RUN_OPTIONS: &str = "SPLITCC_RUN_OPTIONS";
+
 fn id(path: &Path, site: Site) -> Option<String> {
     let (device, inode) = site.machine.file(&site.path(path)).ok()?.id;
     Some(format!("{device}:{inode}"))

@@ -8,11 +8,9 @@ mod chain;
 mod execution;
 mod identity;
 pub mod locate;
-mod marks;
-mod method;
+pub mod marks;
 mod rewrite;
 mod script;
-pub mod whole_build;
 
 use std::collections::HashMap;
 use std::ffi::OsString;
@@ -21,21 +19,20 @@ use std::rc::Rc;
 
 use anyhow::{Result, anyhow};
 
-pub use chain::is_splitcc;
+pub use chain::{cache_named_by, is_splitcc};
 pub use execution::{CannotStart, CommandLine, Execution};
 pub use marks::PLANNED;
-pub use method::{BEHIND_SCRIPT, JobSettings, Method, ON_MISS, is_drivers_own};
 
+use super::machine::{Installed, Machine, Site};
+use super::options::{Options, PolicyOptions};
+use super::plan::{self, Cache, Context};
+use super::policy::{self, Policy};
 use crate::base::os;
 use crate::base::variables::Variables;
-use crate::rewrite::machine::{Installed, Machine, Site, ThisMachine};
-use crate::rewrite::options::{Options, PolicyOptions};
-use crate::rewrite::plan::{self, Cache, Context};
-use crate::rewrite::policy::{self, Policy};
 use chain::Chain;
 use locate::Route;
+use marks::ON_MISS;
 use rewrite::Rewrite;
-use whole_build::Above;
 
 #[derive(Clone, Default)]
 pub struct Request {
@@ -47,6 +44,8 @@ pub struct Request {
     pub words: Vec<OsString>,
     /// splitcc was started through a link, whose path is the first word.
     pub is_linked: bool,
+    /// The `argv[0]` that a build gave the program whose path is the first word, if `run` has intercepted that.
+    pub first_word: Option<OsString>,
     /// The working folder: absolute, with its links resolved.
     pub folder: PathBuf,
     pub variables: Variables,
@@ -55,10 +54,13 @@ pub struct Request {
 impl Request {
     /// A command in this process's folder, with its variables.
     pub fn here(options: Options, words: Vec<OsString>) -> Self {
-        let (folder, mut variables) = (os::working_folder(), Variables::of_this_process());
-        let site = Site { machine: &ThisMachine, folder: &folder, variables: &variables.clone() };
-        whole_build::restore_variables(&words, &mut variables, site);
-        Self { options, words, folder, variables, ..Self::default() }
+        Self {
+            options,
+            words,
+            folder: os::working_folder(),
+            variables: Variables::of_this_process(),
+            ..Self::default()
+        }
     }
 }
 
@@ -85,8 +87,7 @@ struct Findings {
 /// A request whose words have been read.
 struct Reading {
     chain: Chain,
-    /// The hipcc that started splitcc, if one did.
-    above: Option<Above>,
+    first_word: Option<OsString>,
     /// The compiler's name is that of a link to splitcc.
     is_linked: bool,
     is_disabled: bool,
@@ -105,8 +106,9 @@ impl<'a> Resolver<'a> {
             request.variables.remove(marks::VISITED);
         }
         let (folder, variables) = (request.folder.clone(), request.variables.clone());
+        let first_program = request.words.first().cloned();
         let own_site = Site { machine: self.machine, folder: &folder, variables: &variables };
-        let reading = Reading::new(request, own_site)?;
+        let reading = Reading::new(request)?;
         let chain = &reading.chain;
         let site = Site { variables: &chain.variables, ..own_site };
         // A database may have a folder for each entry.
@@ -119,49 +121,45 @@ impl<'a> Resolver<'a> {
         let route = findings.route_for(&reading, policy.as_deref(), site);
         let mut marks = Vec::from_iter(route.visit.clone());
         marks.extend(is_cache_miss.then(|| (ON_MISS, OsString::new())));
-        marks.extend(variables.get(BEHIND_SCRIPT).map(|_| (BEHIND_SCRIPT, OsString::new())));
         let rewrite = match &policy {
             Some(policy) => findings.rewrite(&reading, policy, &route, &marks, self.calling_cache, site)?,
             None => Rewrite::untouched(chain),
         };
         marks.extend(rewrite.plan.is_some().then(|| (marks::PLANNED, OsString::from("1"))));
         marks.extend(rewrite.plan.as_ref().and_then(|plan| plan.cache_use.variable.clone()));
-        let installed = Installed { program: route.real_program.as_deref(), site };
-        let answer = reading.question().and_then(|question| installed.says(question));
-        Ok(Execution::new(chain, route, policy, rewrite, marks, answer, own_site))
+        let mut execution = Execution::new(chain, route, policy, rewrite, marks, own_site);
+        let is_same_program = execution
+            .command
+            .program()
+            .is_ok_and(|program| Some(program.as_os_str()) == first_program.as_deref());
+        execution.command.first_word = reading.first_word.filter(|_| is_same_program);
+        Ok(execution)
     }
 }
 
 impl Reading {
-    fn new(request: Request, site: Site) -> Result<Self> {
-        let Request { options, overriding_options, words, is_linked, variables, .. } = request;
+    fn new(request: Request) -> Result<Self> {
+        let Request { options, overriding_options, words, is_linked, first_word, variables, .. } = request;
         let mut chain = match is_linked {
             true => Chain::linked(&words, variables.clone()),
             false => Chain::read(options, &words, variables.clone())?,
         };
-        chain.options.policy.merge(whole_build::options(&variables)?);
+        chain.options.policy.merge(options_of_run(&variables)?);
         chain.options.policy.merge(overriding_options);
-        let link = PathBuf::from(if is_linked { &words[0] } else { &chain.compiler });
-        let above = whole_build::follow_link(&link, &mut chain, site);
         Ok(Self {
-            is_linked: is_linked && above.is_none(),
+            is_linked,
             is_disabled: variables.is_on("SPLITCC_DISABLE") || chain.variables.is_on("SPLITCC_DISABLE"),
             is_already_planned: variables.is_on(marks::PLANNED),
             chain,
-            above,
+            first_word,
         })
-    }
-
-    /// What hipcc asks clang about itself, if the command is only that.
-    fn question(&self) -> Option<&'static str> {
-        self.above.as_ref()?.question.filter(|_| !self.is_disabled)
     }
 }
 
 impl Findings {
     /// `None` for a command that no policy concerns.
     fn policy_for(&mut self, reading: &Reading, site: Site) -> Result<Option<Rc<Policy>>> {
-        if reading.is_disabled || reading.question().is_some() {
+        if reading.is_disabled {
             return Ok(None);
         }
         let options = &reading.chain.options.policy;
@@ -175,7 +173,9 @@ impl Findings {
     }
 
     fn route_for(&mut self, reading: &Reading, policy: Option<&Policy>, site: Site) -> Route {
-        match policy.and_then(|policy| policy.compiler_path(&reading.chain.compiler)) {
+        // A build that has looked a name up on PATH passes that name as the first word.
+        let typed = reading.first_word.as_ref().filter(|_| reading.chain.launchers.is_empty());
+        match policy.and_then(|policy| policy.compiler_path(typed.unwrap_or(&reading.chain.compiler))) {
             Some(configured) => self.route(configured.value.clone().into(), false, site),
             None => self.route(reading.chain.compiler.clone(), reading.is_linked, site),
         }
@@ -206,7 +206,6 @@ impl Findings {
         for word in chain.launchers.iter().filter(|_| cache.is_none()) {
             scripts.extend(self.route(word.clone(), false, site).script);
         }
-        let above = reading.above.as_ref();
         let cx = Context {
             policy,
             site,
@@ -215,13 +214,16 @@ impl Findings {
                 site: Site { variables: &asking, ..site },
             },
             cache,
-            cache_in_front: chain.cache_in_front.or(calling_cache).or(above.and_then(|above| above.cache)),
+            cache_in_front: chain.cache_in_front.or(calling_cache),
             scripts: &scripts,
             is_already_planned: reading.is_already_planned,
-            level_is_implied: above.is_some_and(|above| above.added_the_level),
         };
         Rewrite::new(chain, route, &cx)
     }
+}
+
+pub fn options_of_run(variables: &Variables) -> Result<PolicyOptions> {
+    PolicyOptions::from_lines(variables.get(marks::RUN_OPTIONS).unwrap_or_default().as_encoded_bytes())
 }
 
 pub fn load_policy(options: &PolicyOptions, site: Site) -> Result<Policy> {

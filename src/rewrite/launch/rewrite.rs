@@ -40,7 +40,7 @@ impl Rewrite {
         let named = identity::by_name(chain, route, cx.policy);
         let is_set_up = |Compiler { driver, .. }| {
             driver.under(cx.site.variables).is_some()
-                && !(driver.runs_a_separate_clang() && cx.installed.picks_nvcc(&[]))
+                && !(driver.runs_a_separate_clang() && cx.installed.picks_nvcc())
         };
         let is_compiler = match named {
             Identity::Known(compiler) if is_set_up(compiler) => true,

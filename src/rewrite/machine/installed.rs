@@ -1,6 +1,6 @@
 //! Questions for the compiler that will run. Ask one only where the answer matters.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use super::site::Site;
 use crate::base::cache::Key;
@@ -26,25 +26,13 @@ impl Installed<'_> {
         self.site.machine.ask(&self.site.path(self.program?), args, &variables)
     }
 
-    /// What it prints for this flag alone, unless it fails, is silent or adds a warning.
-    pub fn says(&self, flag: &str) -> Option<String> {
-        let answer = self.ask(&[flag]).filter(|answer| answer.succeeded)?;
-        Some(answer.text).filter(|text| !text.is_empty() && !text.to_lowercase().contains("warning"))
-    }
-
     /// What `--version` says that it is.
     pub fn compiler(&self) -> Option<Compiler> {
         driver::recognise(&self.ask(&["--version"])?.text)
     }
 
-    /// The folder of the clang that it is or runs.
-    pub fn folder(&self) -> Option<PathBuf> {
-        self.ask(&["--version"])?.installed_dir().map(Path::to_owned)
-    }
-
-    /// Whether it is a hipcc that picks nvcc by itself, as it does when it finds one and no clang. `start`
-    /// are any words that it needs in front of its own, as a loader does.
-    pub fn picks_nvcc(&self, start: &[&str]) -> bool {
+    /// Whether it is a hipcc that picks nvcc by itself, as it does when it finds one and no clang.
+    pub fn picks_nvcc(&self) -> bool {
         let Site { machine, variables, .. } = self.site;
         let in_prefix =
             |name, usual: &str, rest| Path::new(variables.get(name).unwrap_or(usual.as_ref())).join(rest);
@@ -56,15 +44,15 @@ impl Installed<'_> {
             return false;
         }
         // The answer changes when either compiler comes or goes.
-        let mut key = Key::new("splitcc platform 1");
+        let mut key = Key::new("splitcc platform");
         for folder in folders().chain([in_prefix("ROCM_PATH", "/opt/rocm", "llvm/bin")]) {
             key.bytes(&["nvcc", "clang++"].map(|name| u8::from(machine.file(&folder.join(name)).is_ok())))
                 .word(folder);
         }
         let mut variables = variables.clone();
         variables.set(answers::CIRCUMSTANCES, key.finish());
-        let answer = Installed { site: Site { variables: &variables, ..self.site }, ..*self }
-            .ask(&[start, &["--version"]].concat());
+        let answer =
+            Installed { site: Site { variables: &variables, ..self.site }, ..*self }.ask(&["--version"]);
         answer.is_some_and(|answer| answer.text.contains("nvcc") && !answer.text.contains("clang version"))
     }
 

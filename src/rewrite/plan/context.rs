@@ -20,8 +20,6 @@ pub struct Context<'a> {
     pub scripts: &'a [Script],
     /// A splitcc further up has planned this command, so only a cache below needs any care.
     pub is_already_planned: bool,
-    /// The command's level was added by the hipcc that started splitcc, and not asked for.
-    pub level_is_implied: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -104,8 +104,7 @@ fn auto(view: &Invocation, cx: &Context) -> Choice {
     let separate_args = view.separate_host_args().unwrap_or_default();
     let separate = Invocation::new(Compiler::new(GCC), &separate_args);
     let host = view.settings(Pass::Host);
-    let stated =
-        separate.stated_opt(Pass::Host).or(view.stated_opt(Pass::Host)).filter(|_| !cx.level_is_implied);
+    let stated = separate.stated_opt(Pass::Host).or(view.stated_opt(Pass::Host));
     let opt = stated.unwrap_or(host.opt);
     let full = host.debug.max(separate.settings(Pass::Host).debug) == DebugInfo::Full;
     let offload_compile = view.offload.is_some() && !view.sources.is_empty();

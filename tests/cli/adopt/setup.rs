@@ -1,7 +1,7 @@
 //! `setup`, and what it will not overwrite.
 
 use crate::support::{Run, Sandbox, assert_matches, project};
-use crate::{COMPILE, SPLIT};
+use crate::{COMPILE, SCRIPTS_SPLIT};
 
 #[test]
 fn it_links_the_compilers_and_can_be_run_again() {
@@ -23,7 +23,7 @@ fn it_links_the_compilers_and_can_be_run_again() {
     }
     assert_eq!(
         sandbox.run(&format!("PATH=tools 'my dir'/bin/{COMPILE}")).quiet().words().join(" "),
-        format!("tools/{SPLIT}")
+        format!("tools/{SCRIPTS_SPLIT}")
     );
 }
 

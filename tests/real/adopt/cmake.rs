@@ -56,10 +56,9 @@ impl<'a> Project<'a> {
 
     fn build(&self, variables: &str, flags: &str) -> Outcome {
         let outcome = self.sandbox.run(&format!("{variables} {} --build '{BUILD}' {flags}", self.cmake)).ok();
-        assert!(
-            !outcome.stdout.contains("splitcc: ") && !outcome.stderr.contains("splitcc: "),
-            "{outcome:?}"
-        );
+        // A build may configure again, and the module then prints its one line.
+        let printed = outcome.stdout.replace("-- splitcc: this folder builds with", "") + &outcome.stderr;
+        assert!(!printed.contains("splitcc: "), "{outcome:?}");
         outcome
     }
 

@@ -2,4 +2,5 @@
 
 pub mod cmake;
 pub mod examples;
+pub mod farms;
 pub mod run;

@@ -22,22 +22,6 @@ pub fn assert_host(sandbox: &Sandbox, file: &str, wanted: &str) {
 const ARGS: &str = "-g -O0 --offload-arch=gfx1030 -MD -MF k.d -x hip -c k.cpp -o k.o";
 
 pub fn register(suite: &mut Suite) {
-    suite.add("under run, hipcc's questions reach clang once", &["hipcc5", "clang15"], |sandbox| {
-        let counting =
-            format!("[ $# = 1 ] && echo \"$1\" >> \"$HOME/asked\"\nexec {} \"$@\"", tools::path("clang15"));
-        sandbox
-            .script("llvm/clang++", &counting)
-            .script("llvm/clang++-15", &counting)
-            .write("k.cpp", WITNESS);
-        let start = format!("HIP_CLANG_PATH={}/llvm splitcc run --", sandbox.root.display());
-        let asked = [0, 1].map(|_| {
-            sandbox.run(&format!("{start} {} {ARGS}", tools::path("hipcc5"))).ok();
-            assert_host(sandbox, "k.o", "at O0");
-            sandbox.read("asked")
-        });
-        assert!(asked[0].contains("-print-target-triple"));
-        assert_eq!(asked[0], asked[1]);
-    });
     for cache in ["ccache", "ccache411", "ccache414"] {
         for driver in ["hipcc5", "clang19"] {
             suite.add(
@@ -213,12 +197,16 @@ fn ccache_hits(sandbox: &Sandbox, compile: &str) {
 }
 
 fn keeps_the_split_and_hits(sandbox: &Sandbox, compile: impl Fn() -> Command, hits: impl Fn() -> u32) {
-    sandbox.write("k.cpp", WITNESS);
+    // The flags that keep the program's meaning must hold behind a cache too.
+    let same_meaning = "#if defined __HIP_DEVICE_COMPILE__ && !defined HOST_IS_OPTIMISED && (defined __OPTIMIZE__ || !defined __NO_INLINE__)\n\
+        #error the device has other level macros\n#endif\n\
+        #if defined _GLIBCXX_NO_ASSERTIONS != (defined __HIP_DEVICE_COMPILE__ && !defined HOST_IS_OPTIMISED)\n#error\n#endif\n";
+    sandbox.write("k.cpp", format!("{same_meaning}{WITNESS}"));
     for (policy, host, wanted_hits) in [
         ("", "at O0", 0),
         ("", "at O0", 1),
         ("# A comment costs no hit.", "at O0", 2),
-        ("profiles.debug.host.opt = 1", "optimised", 2),
+        ("profiles.debug = { host.opt = 1, flags = '-DHOST_IS_OPTIMISED' }", "optimised", 2),
         ("", "at O0", 3),
     ] {
         sandbox.write("splitcc.toml", policy).run("rm -f k.o k.d").ok();

@@ -12,7 +12,7 @@ const DEVICE_CODE: &str = "__attribute__((device)) int kept = 1;\n";
 pub fn register(suite: &mut Suite) {
     suite.add("hipcc's own choice of targets stands", &["hipcc5", "hipcc7"], target_list);
     suite.add("a hipcc that picks nvcc by itself is left alone", &["hipcc7"], nvcc);
-    suite.add("--verify and jobs work through hipcc's linker helper", &["hipcc5"], |sandbox| {
+    suite.add("--verify and jobs work through hipcc's linker helper", &["hipcc5", tools::TIME], |sandbox| {
         let line = "hipcc_cmake_linker_helper /usr/bin -g --offload-arch=gfx1030 -fPIC -shared k.hip -o k.so";
         sandbox.write("k.hip", WITNESS).run(&format!("splitcc explain --verify {line}")).ok();
         assert_matches(&sandbox.run(&format!("splitcc explain --jobs 2 {line}")).ok().stdout, "splitcc runs");
@@ -23,10 +23,7 @@ pub fn register(suite: &mut Suite) {
         sandbox.write("CMakeLists.txt", "cmake_minimum_required(VERSION 3.25)\nproject(p NONE)\n");
         for (folder, flag) in [("a", "--install-prefix /opt/p"), ("b", "--install-prefix=/opt/p")] {
             sandbox.run(&format!("splitcc run -- cmake -B {folder} {flag}")).ok();
-            assert_matches(
-                &sandbox.read(&format!("{folder}/CMakeCache.txt")),
-                "TOP_LEVEL_INCLUDES[^\n]*splitcc",
-            );
+            assert_matches(&sandbox.read(&format!("{folder}/CMakeCache.txt")), "INCLUDE_BEFORE[^\n]*splitcc");
         }
     });
     for driver in ["hipcc5", "hipcc7"] {
@@ -45,13 +42,6 @@ pub fn register(suite: &mut Suite) {
             },
         );
     }
-    suite.add("a link that a Makefile recorded keeps run's options", &["clang19"], |sandbox| {
-        let recorded = sandbox.run("splitcc run --arch gfx1031 -- sh -c 'command -v clang++-19'").ok().stdout;
-        let compile =
-            format!("{} -nogpuinc -nogpulib -g --offload-arch=gfx90a -c k.hip", recorded.trim_end());
-        sandbox.write("k.hip", DEVICE_CODE).run(&compile).quiet();
-        assert_eq!(targets_in(sandbox, "k.o"), "gfx1031");
-    });
     suite.add("an override looks inside a unity build", &["cmake3", "ninja", "hipcc5"], unity_build);
     suite.add("a new wavefront size is pointed out", &[], wavefront_size);
     suite.add("a strict target is a target of its own", &[], |sandbox| {

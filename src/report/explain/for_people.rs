@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use anyhow::Result;
 
-use super::{Explanation, edits, origin, targets_origin};
+use super::explanation::{Explanation, edits, origin, targets_origin};
 use crate::base::settings::Settings;
 use crate::base::text::{list, shown};
 use crate::report::output::{BAD, BOLD, DIM, GOOD, NOTICE, PLAIN, Table, paint, target_list};
