@@ -1,5 +1,6 @@
 //! What every wing needs: the operating system, text, variables, settings, keys and the bitstream reader.
 
+pub mod bitstream;
 pub mod cache;
 pub mod console;
 pub mod os;

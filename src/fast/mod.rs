@@ -1,7 +1,7 @@
 //! The speed settings: splitcc runs a driver's jobs itself, and reuses what has not changed.
 
-pub mod bitcode;
 pub mod jobs;
 pub mod method;
 pub mod on_miss;
+pub mod relocate;
 pub mod store;

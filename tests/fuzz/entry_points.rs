@@ -123,13 +123,14 @@ pub fn wheel(input: &[u8]) {
 
 /// Bitcode, as a fingerprint and `inspect` read it. What is written from it can be read again.
 pub fn bitcode(input: &[u8]) {
-    let bytes = [crate::fast::bitcode::MAGIC, input].concat();
-    let _ = crate::fast::bitcode::debug_info(&bytes);
-    let _ = crate::fast::bitcode::intrinsics(&bytes);
-    let _ = crate::fast::bitcode::without_value_names(&bytes);
+    let bytes = [crate::base::bitstream::MAGIC, input].concat();
+    let _ = crate::fast::relocate::bitcode::debug_info(&bytes);
+    let _ = crate::fast::relocate::bitcode::intrinsics(&bytes);
+    let _ = crate::fast::relocate::bitcode::without_value_names(&bytes);
     let new_line = |_: &[u8], line: u64| line.checked_add(100);
-    let moved = crate::fast::bitcode::with_positions(&bytes, &new_line, &|text| Some(text.to_vec()));
-    let hash = |bytes: &[u8]| crate::fast::bitcode::digest(bytes).map(|digest| digest.hash);
+    let moved =
+        crate::fast::relocate::bitcode::with_positions(&bytes, &new_line, &|text| Some(text.to_vec()));
+    let hash = |bytes: &[u8]| crate::fast::relocate::bitcode::digest(bytes).map(|digest| digest.hash);
     assert!(moved.is_none_or(|moved| hash(&moved).is_some()));
 }
 

@@ -3,5 +3,6 @@
 mod base;
 mod laws;
 mod readers;
+mod relocate;
 mod report;
 mod rewrite;

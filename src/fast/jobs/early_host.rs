@@ -14,10 +14,10 @@ use object::{Object, ObjectSection, ObjectSymbol};
 
 use super::children::Output;
 use super::compile::Compile;
-use super::elf::{self, Elf};
 use super::flags::{self, Effect};
 use super::session::StepContext;
 use crate::base::os;
+use crate::fast::relocate::elf::{self, Elf};
 use crate::rewrite::argument::job::Job;
 
 const BUNDLE: &str = "-fcuda-include-gpubinary";

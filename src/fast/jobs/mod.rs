@@ -10,7 +10,6 @@
 mod children;
 mod compile;
 mod early_host;
-mod elf;
 mod failure;
 mod fingerprint;
 mod flags;

@@ -147,7 +147,7 @@ fn expand(stream: impl Read, expanded: u64, hash: u64) -> Result<Unit> {
         let mut data = Vec::new();
         stream.by_ref().take(if size > MAX_HELD { 64 } else { size }).read_to_end(&mut data)?;
         let looks_right = code_object::starts(&data)
-            || data.starts_with(crate::fast::bitcode::MAGIC)
+            || data.starts_with(crate::base::bitstream::MAGIC)
             || data.starts_with(&image::SPIRV);
         unit.push(match size {
             0..=MAX_HELD => image::new(target, &data)?,

@@ -84,7 +84,7 @@ impl Reader<'_> {
 
     /// Says whether the bytes are of a kind that can hold GPU code.
     fn object(&mut self, bytes: &[u8], member: Option<&str>) -> Result<bool> {
-        if bytes.starts_with(crate::fast::bitcode::MAGIC) {
+        if bytes.starts_with(crate::base::bitstream::MAGIC) {
             bail!("LLVM bitcode, as -flto makes, cannot be read; inspect the linked file");
         } else if bundle::starts(bytes) {
             self.bundles(bytes, member)?;

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::code_object;
 use super::found::{Image, State};
-use crate::fast::bitcode;
+use crate::fast::relocate::bitcode;
 use crate::rewrite::arch::{self, AmdTarget, Target, amd, intel};
 
 pub const SPIRV: [u8; 4] = 0x0723_0203_u32.to_le_bytes();
@@ -33,7 +33,7 @@ pub fn new(mut target: String, data: &[u8]) -> Result<(Image, u64)> {
             }
             (if object.is_empty { State::Empty } else { State::Code }, object.debug)
         }
-        _ if data.starts_with(crate::fast::bitcode::MAGIC) => match bitcode::debug_info(data) {
+        _ if data.starts_with(crate::base::bitstream::MAGIC) => match bitcode::debug_info(data) {
             Some(debug) => (State::Code, Some(debug)),
             None => (State::Unknown, None),
         },

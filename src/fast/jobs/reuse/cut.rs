@@ -10,11 +10,11 @@ use memchr::memmem;
 
 use crate::base::cache::{Key, answers};
 use crate::base::os;
-use crate::fast::bitcode;
 use crate::fast::jobs::compile::{NO_VERIFIER, is_back_end_error};
 use crate::fast::jobs::flags::{self, Effect};
 use crate::fast::jobs::session::StepContext;
 use crate::fast::jobs::trial;
+use crate::fast::relocate::bitcode;
 use crate::rewrite::argument::job::Job;
 
 const DISCARDS_NAMES: &str = "-discard-value-names";

@@ -14,13 +14,13 @@ use super::messages::{MessageInputs, Messages};
 use super::positions::StoredCode;
 use super::{Inputs, Reusable, cut};
 use crate::base::cache::Key;
-use crate::fast::bitcode::{self, Positions};
 use crate::fast::jobs::children::Output;
 use crate::fast::jobs::compile::{Compile, is_back_end_error};
 use crate::fast::jobs::flags::{self, Effect};
 use crate::fast::jobs::observe::protocol::event;
 use crate::fast::jobs::observe::{Event, Run, first_change};
 use crate::fast::jobs::session::StepContext;
+use crate::fast::relocate::bitcode::{self, Positions};
 use crate::fast::store::Shelf;
 use crate::fast::store::records::Kind;
 

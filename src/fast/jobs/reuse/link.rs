@@ -10,10 +10,10 @@ use super::messages::{MessageInputs, Messages};
 use super::positions::StoredCode;
 use super::{Inputs, Reusable};
 use crate::base::os;
-use crate::fast::bitcode::{self, Positions};
 use crate::fast::jobs::children::Output;
 use crate::fast::jobs::fingerprint::Fingerprint;
 use crate::fast::jobs::session::StepContext;
+use crate::fast::relocate::bitcode::{self, Positions};
 use crate::fast::store::records::Kind;
 use crate::rewrite::argument::job::{Job, after};
 use crate::rewrite::invocation::listing;
@@ -57,7 +57,9 @@ fn input_files(job: &Job) -> impl Iterator<Item = &Path> {
 
 fn holds_bitcode(path: &Path) -> Result<bool> {
     let file = os::map(path)?;
-    Ok(members(&file).map_or(true, |members| members.iter().any(|member| member.starts_with(bitcode::MAGIC))))
+    Ok(members(&file).map_or(true, |members| {
+        members.iter().any(|member| member.starts_with(crate::base::bitstream::MAGIC))
+    }))
 }
 
 /// An archive's members, or else the file itself.
@@ -101,11 +103,7 @@ struct Link<'a> {
 }
 
 impl Link<'_> {
-    fn take_positions(
-        &mut self,
-        digest: bitcode::Digest,
-        fingerprint: &mut Fingerprint,
-    ) -> Result<blake3::Hash> {
+    fn take_positions(&mut self, digest: bitcode::Digest, fingerprint: &mut Fingerprint) -> Result<String> {
         ensure!(!digest.includes_files, "its asm includes a file");
         if self.job.has("-plugin-opt=thinlto") {
             fingerprint.add_input("a source's path", &digest.source_path);
@@ -143,7 +141,9 @@ impl Reusable for Link<'_> {
             for member in members(&file)? {
                 let hash = match bitcode::digest(member) {
                     Some(digest) => self.take_positions(digest, fingerprint)?,
-                    None if member.starts_with(b"\x7fELF") || member.is_empty() => blake3::hash(member),
+                    None if member.starts_with(b"\x7fELF") || member.is_empty() => {
+                        blake3::hash(member).to_string()
+                    }
                     None => bail!("splitcc cannot tell what the linker does with {}", word.display()),
                 };
                 fingerprint.add_input(NAME, hash.as_bytes());

@@ -3,7 +3,6 @@
 mod cut;
 pub mod device;
 pub mod image;
-pub mod lines;
 pub mod link;
 mod messages;
 mod positions;

@@ -10,11 +10,10 @@ use std::ops::Range;
 use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
-use super::stream::{self, Visitor};
-use super::{
-    FUNCTION_BLOCK, LEXICAL_BLOCK, METADATA_BLOCK, METADATA_TEXTS, MODULE_BLOCK, NAME_BLOCK, SUBPROGRAM,
-    SYMBOL_BLOCK, TYPE_BLOCK, TYPE_NAME, line_fields, names,
-};
+use super::codes::*;
+use super::line_fields::line_fields;
+use super::names;
+use crate::base::bitstream::{self, Piece};
 
 /// Each list is in the order of first use, so two modules with one digest have matching lists.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -23,10 +22,28 @@ pub struct Positions {
     pub checksums: Vec<String>,
     /// The last part of a file's name, and a line of that file.
     pub lines: Vec<(String, u64)>,
+    /// The files that share a function, as they do where an `#include` is inside one.
+    pub mixed_files: BTreeSet<String>,
 }
 
+impl Positions {
+    pub fn of_all(digests: &[Digest]) -> Self {
+        let mut all = Self::default();
+        for Digest { positions, .. } in digests {
+            all.checksums.extend_from_slice(&positions.checksums);
+            all.lines.extend_from_slice(&positions.lines);
+            all.mixed_files.extend(positions.mixed_files.iter().cloned());
+        }
+        all
+    }
+}
+
+#[derive(Clone, Default)]
 pub struct Digest {
-    pub hash: blake3::Hash,
+    pub hash: String,
+    /// The same hash without the integer constants, and those in order.
+    pub shape: String,
+    pub integers: Vec<u64>,
     pub positions: Positions,
     /// The source's path, of which the hash has only the last part. An object names no more than that.
     pub source_path: Vec<u8>,
@@ -39,26 +56,14 @@ pub struct Digest {
 /// `None` if the module is not sound.
 pub fn digest(bytes: &[u8]) -> Option<Digest> {
     let mut reader = Reader { bytes, ..Reader::default() };
-    stream::walk(bytes, &mut reader)?;
-    for (value, number) in std::mem::take(&mut reader.integers) {
-        let is_offset = reader.asm_values.contains(&value);
-        reader.add(&[u64::from(is_offset), if is_offset { 0 } else { number }]);
-    }
-    let Reader { mut hasher, unhashed, positions, line_uses, includes_files, source_path, .. } = reader;
-    Some(Digest {
-        hash: hasher.update(&unhashed).finalize(),
-        positions,
-        line_uses,
-        includes_files,
-        source_path,
-    })
+    bitstream::walk(bytes, &|block, _| block != SYMTAB_BLOCK_ID, &mut |_, piece| reader.read_piece(piece))?;
+    let shape = reader.hash();
+    let is_offset = |id: &Option<u64>| id.is_some_and(|id| reader.asm_values.contains(&id));
+    let integers: Vec<u64> =
+        reader.integers.iter().map(|(id, number)| if is_offset(id) { 0 } else { *number }).collect();
+    reader.add(&integers);
+    Some(Digest { hash: reader.hash(), shape, integers, ..reader.digest })
 }
-
-const CONSTANTS_BLOCK: u64 = 11;
-const ATTACHMENT_BLOCK: u64 = 16;
-const KIND_BLOCK: u64 = 22;
-/// A summary of the module for linkers, which adds nothing to it.
-const LINKER_BLOCK: u64 = 25;
 
 /// What is needed of a metadata node. Each number is another node's id.
 enum Node {
@@ -81,10 +86,7 @@ struct Reader<'a> {
     hasher: blake3::Hasher,
     /// The hasher is far faster on long runs of bytes.
     unhashed: Vec<u8>,
-    positions: Positions,
-    line_uses: Vec<u64>,
-    includes_files: bool,
-    source_path: Vec<u8>,
+    digest: Digest,
 
     /// The module's nodes, and then the open function's.
     nodes: Vec<Node>,
@@ -94,11 +96,13 @@ struct Reader<'a> {
     open_texts: Range<usize>,
     open_checksums: BTreeSet<u64>,
     open_lines: Vec<(u64, u64)>,
+    /// Each lexical block, with the scope around it.
+    open_scopes: Vec<[u64; 2]>,
     line_numbers: HashMap<(Vec<u8>, u64), u64>,
 
     value_count: u64,
-    /// Each of the module's integer constants, with its id. Only functions tell which are `asm` offsets.
-    integers: Vec<(u64, u64)>,
+    /// Each integer constant, with its id if it is the module's. Only functions tell which are `asm` offsets.
+    integers: Vec<(Option<u64>, u64)>,
     asm_kind: Option<u64>,
     asm_values: BTreeSet<u64>,
 }
@@ -114,9 +118,13 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn add_bytes(&mut self, range: Range<usize>) {
-        self.add(&[range.len() as u64]);
-        self.unhashed.extend(&self.bytes[range]);
+    fn hash(&mut self) -> String {
+        self.hasher.update(&std::mem::take(&mut self.unhashed)).finalize().to_string()
+    }
+
+    fn add_bytes(&mut self, bytes: &[u8]) {
+        self.add(&[bytes.len() as u64]);
+        self.unhashed.extend(bytes);
     }
 
     fn node(&self, id: u64) -> Option<&Node> {
@@ -133,7 +141,7 @@ impl<'a> Reader<'a> {
 
     /// A line's index among the positions.
     fn line_number(&mut self, file: &[u8], line: u64) -> u64 {
-        let lines = &mut self.positions.lines;
+        let lines = &mut self.digest.positions.lines;
         *self.line_numbers.entry((file.to_vec(), line)).or_insert_with(|| {
             lines.push((String::from_utf8_lossy(file).into_owned(), line));
             lines.len() as u64 - 1
@@ -143,28 +151,32 @@ impl<'a> Reader<'a> {
     /// Adds a name, which may have lines in it. What the program itself can read is in constants, and not here.
     fn add_name(&mut self, name: &[u8]) -> Option<()> {
         let name = names::with_lines(name, |file, line| Some(self.line_number(file, line)))?;
-        self.add(&[name.len() as u64]);
-        self.unhashed.extend(name);
+        self.add_bytes(&name);
         Some(())
     }
 
     fn close_block(&mut self) -> Option<()> {
         for id in std::mem::take(&mut self.open_texts) {
             let Node::Text(range) = self.nodes.get(id)? else { return None };
-            let range = range.clone();
+            let text = &self.bytes[range.clone()];
             if self.open_checksums.contains(&(id as u64)) {
                 self.add(&[]);
-                self.positions
-                    .checksums
-                    .push(String::from_utf8_lossy(&self.bytes[range.clone()]).into_owned());
+                self.digest.positions.checksums.push(String::from_utf8_lossy(text).into_owned());
             } else {
-                self.add_name(&self.bytes[range])?;
+                self.add_name(text)?;
             }
         }
         self.open_checksums.clear();
+        for scopes in std::mem::take(&mut self.open_scopes) {
+            let files =
+                scopes.map(|scope| String::from_utf8_lossy(self.file_name(scope).unwrap_or_default()));
+            if files[0] != files[1] {
+                self.digest.positions.mixed_files.extend(files.map(String::from));
+            }
+        }
         for (scope, line) in std::mem::take(&mut self.open_lines) {
             let number = self.line_number(self.file_name(scope).unwrap_or_default(), line);
-            self.line_uses.push(number);
+            self.digest.line_uses.push(number);
             self.add(&[number]);
         }
         Some(())
@@ -173,27 +185,27 @@ impl<'a> Reader<'a> {
     fn read_texts(&mut self, count: u64, offset: u64, blob: Range<usize>) -> Option<()> {
         self.open_texts.is_empty().then_some(())?;
         let first = self.nodes.len();
-        self.nodes.extend(stream::texts(self.bytes, count, offset, blob)?.into_iter().map(Node::Text));
+        self.nodes.extend(bitstream::texts(self.bytes, count, offset, blob)?.into_iter().map(Node::Text));
         self.open_texts = first..self.nodes.len();
         Some(())
     }
 
     fn read_node(&mut self, values: &mut [u64]) {
-        const VALUE: u64 = 2;
-        const LIST: u64 = 3;
-        const FILE: u64 = 16;
-        const LEXICAL_BLOCK_FILE: u64 = 23;
         let id = |stored: &u64| stored.wrapping_sub(1);
         let node = match values {
             // Names, kinds and attachments are no nodes.
-            [4 | 6 | 10 | 36, ..] => return,
-            [VALUE, _, value] => Node::Value(*value),
-            [LIST, members @ ..] => Node::List(members.iter().map(id).collect()),
-            [FILE, _, name, _, _, checksum, ..] => {
+            [METADATA_NAME | METADATA_KIND | METADATA_NAMED_NODE | METADATA_GLOBAL_DECL_ATTACHMENT, ..] => {
+                return;
+            }
+            [METADATA_VALUE, _, value] => Node::Value(*value),
+            [METADATA_NODE, members @ ..] => Node::List(members.iter().map(id).collect()),
+            [METADATA_FILE, _, name, _, _, checksum, ..] => {
                 self.open_checksums.insert(id(checksum));
                 Node::File { name: id(name) }
             }
-            [SUBPROGRAM, _, _, _, _, file, ..] | [LEXICAL_BLOCK | LEXICAL_BLOCK_FILE, _, _, file, ..] => {
+            [METADATA_SUBPROGRAM, _, _, _, _, file, ..] => Node::Scope { file: id(file) },
+            [METADATA_LEXICAL_BLOCK | METADATA_LEXICAL_BLOCK_FILE, _, scope, file, ..] => {
+                self.open_scopes.push([self.nodes.len() as u64, id(scope)]);
                 Node::Scope { file: id(file) }
             }
             _ => Node::Other,
@@ -208,90 +220,102 @@ impl<'a> Reader<'a> {
             Some(Node::List(members)) => &members[..],
             _ => &[],
         });
-        let values: Vec<u64> = members
-            .filter_map(
-                |&member| if let Node::Value(value) = self.node(member)? { Some(*value) } else { None },
-            )
-            .collect();
+        let value = |&member| if let Node::Value(value) = self.node(member)? { Some(*value) } else { None };
+        let values: Vec<u64> = members.filter_map(value).collect();
         self.asm_values.extend(values);
     }
 
     fn check_assembly(&mut self, characters: &[u64]) {
-        let text = stream::characters(characters).to_ascii_lowercase();
-        self.includes_files |= memmem::find(&text, b".inc").is_some();
-    }
-}
-
-impl Visitor for Reader<'_> {
-    fn enter(&mut self, block: u64) -> bool {
-        if block == FUNCTION_BLOCK {
-            self.module_nodes = Some(self.nodes.len());
-        }
-        self.add(&[u64::MAX, block]);
-        block != LINKER_BLOCK
+        let text = bitstream::characters(characters).to_ascii_lowercase();
+        self.digest.includes_files |= memmem::find(&text, b".inc").is_some();
     }
 
-    fn leave(&mut self, block: u64) -> Option<()> {
-        self.add(&[u64::MAX]);
-        if matches!(block, METADATA_BLOCK | FUNCTION_BLOCK) {
-            self.close_block()?;
-        }
-        if block == FUNCTION_BLOCK {
-            self.nodes.truncate(self.module_nodes.take()?);
+    fn read_piece(&mut self, piece: Piece) -> Option<()> {
+        match piece {
+            Piece::Entry(block) => {
+                if block == FUNCTION_BLOCK_ID {
+                    self.module_nodes = Some(self.nodes.len());
+                }
+                self.add(&[u64::MAX, block]);
+            }
+            Piece::End(block) => {
+                self.add(&[u64::MAX]);
+                if matches!(block, METADATA_BLOCK_ID | FUNCTION_BLOCK_ID) {
+                    self.close_block()?;
+                }
+                if block == FUNCTION_BLOCK_ID {
+                    self.nodes.truncate(self.module_nodes.take()?);
+                }
+            }
+            Piece::Record { block, values, blob, .. } => self.read_record(block, values, blob)?,
+            Piece::Definition => {}
         }
         Some(())
     }
 
-    fn record(&mut self, block: u64, values: &mut [u64], blob: Option<Range<usize>>) -> Option<()> {
-        const SET_TYPE: u64 = 1;
-        const INTEGER: u64 = 4;
-        const SOURCE_PATH: u64 = 16;
+    fn read_record(&mut self, block: u64, values: &mut [u64], blob: Option<Range<usize>>) -> Option<()> {
         for (index, scope) in line_fields(block, values) {
             self.open_lines.push((scope, std::mem::replace(&mut values[index], 1)));
         }
         let is_in_function = self.module_nodes.is_some();
         match (block, &mut *values) {
             // These are offsets in the file, and a hash of it.
-            (MODULE_BLOCK, [13 | 17, ..]) | (SYMBOL_BLOCK, [3, ..]) | (METADATA_BLOCK, [38 | 39, ..]) => {
+            (MODULE_BLOCK_ID, [MODULE_CODE_VSTOFFSET | MODULE_CODE_HASH, ..])
+            | (VALUE_SYMTAB_BLOCK_ID, [VST_CODE_FNENTRY, ..])
+            | (METADATA_BLOCK_ID, [METADATA_INDEX_OFFSET | METADATA_INDEX, ..]) => {
                 return Some(());
             }
-            (MODULE_BLOCK, [SOURCE_PATH, path @ ..]) => {
-                self.source_path = stream::characters(path);
+            (MODULE_BLOCK_ID, [MODULE_CODE_SOURCE_FILENAME, path @ ..]) => {
+                self.digest.source_path = bitstream::characters(path);
                 self.add(path.rsplit(|&character| character == u64::from(b'/')).next()?);
                 return Some(());
             }
             // The summary for linkers has put the source's path after the module's names.
-            (NAME_BLOCK, _) => {
-                let names = blob?;
-                let start = memmem::rfind(&self.bytes[names.clone()], &self.source_path)
-                    .map(|start| names.start + start);
-                self.add_bytes(names.start..start.unwrap_or(names.end));
-                self.add_bytes(start.map_or(names.end, |start| start + self.source_path.len())..names.end);
+            (STRTAB_BLOCK_ID, _) => {
+                let (names, path) = (&self.bytes[blob?], &self.digest.source_path);
+                let (before, rest) = names.split_at(memmem::rfind(names, path).unwrap_or(names.len()));
+                let after = rest.get(path.len()..).unwrap_or_default();
+                self.add_bytes(before);
+                self.add_bytes(after);
                 return Some(());
             }
             // A variable, a function and the two kinds of alias each take an id.
-            (MODULE_BLOCK, [7 | 8 | 14 | 15, ..]) => self.value_count += 1,
+            (
+                MODULE_BLOCK_ID,
+                [MODULE_CODE_GLOBALVAR | MODULE_CODE_FUNCTION | MODULE_CODE_ALIAS | MODULE_CODE_IFUNC, ..],
+            ) => self.value_count += 1,
             // Assembly at file scope, and in a function.
-            (MODULE_BLOCK, [4, text @ ..]) => self.check_assembly(text),
-            (CONSTANTS_BLOCK, [18 | 23 | 28 | 30, text @ ..]) => self.check_assembly(text),
-            (CONSTANTS_BLOCK, [INTEGER, number]) if !is_in_function => {
-                self.integers.push((self.value_count, std::mem::take(number)));
+            (MODULE_BLOCK_ID, [MODULE_CODE_ASM, text @ ..]) => self.check_assembly(text),
+            (
+                CONSTANTS_BLOCK_ID,
+                [
+                    CST_CODE_INLINEASM_OLD
+                    | CST_CODE_INLINEASM_OLD2
+                    | CST_CODE_INLINEASM_OLD3
+                    | CST_CODE_INLINEASM,
+                    text @ ..,
+                ],
+            ) => self.check_assembly(text),
+            (CONSTANTS_BLOCK_ID, [CST_CODE_INTEGER, number]) => {
+                self.integers.push(((!is_in_function).then_some(self.value_count), std::mem::take(number)));
             }
-            (METADATA_BLOCK, &mut [METADATA_TEXTS, count, offset]) => {
+            (METADATA_BLOCK_ID, &mut [METADATA_STRINGS, count, offset]) => {
                 return self.read_texts(count, offset, blob?);
             }
-            (METADATA_BLOCK, node) => self.read_node(node),
-            (KIND_BLOCK, [_, kind, name @ ..]) if *name == b"srcloc".map(u64::from) => {
+            (METADATA_BLOCK_ID, node) => self.read_node(node),
+            (METADATA_KIND_BLOCK_ID, [_, kind, name @ ..]) if *name == b"srcloc".map(u64::from) => {
                 self.asm_kind = Some(*kind)
             }
-            (ATTACHMENT_BLOCK, [_, attachments @ ..]) => self.note_asm_offsets(attachments),
-            (TYPE_BLOCK, [TYPE_NAME, name @ ..]) => return self.add_name(&stream::characters(name)),
+            (METADATA_ATTACHMENT_ID, [_, attachments @ ..]) => self.note_asm_offsets(attachments),
+            (TYPE_BLOCK_ID_NEW, [TYPE_CODE_STRUCT_NAME, name @ ..]) => {
+                return self.add_name(&bitstream::characters(name));
+            }
             _ => {}
         }
         self.value_count +=
-            u64::from(block == CONSTANTS_BLOCK && !is_in_function && *values.first()? != SET_TYPE);
+            u64::from(block == CONSTANTS_BLOCK_ID && !is_in_function && *values.first()? != CST_CODE_SETTYPE);
         self.add(values);
-        blob.into_iter().for_each(|blob| self.add_bytes(blob));
+        blob.into_iter().for_each(|blob| self.add_bytes(&self.bytes[blob]));
         Some(())
     }
 }

@@ -1,11 +1,12 @@
 //! One DWARF line table: its rows, and the bytes that LLVM writes for them.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use anyhow::{Context, Result, bail, ensure};
-use gimli::{LineProgramHeader, Reader as _, constants as dw};
+use gimli::{AttributeValue, LineProgramHeader, Reader as _, constants as dw, leb128::write::Leb128};
 
-use super::Bytes;
+use super::sections::Bytes;
 
 /// What a row says that can change when lines move.
 #[derive(Clone, Copy)]
@@ -37,19 +38,34 @@ pub struct Sequence {
 }
 
 pub struct Table<'a> {
-    pub header: LineProgramHeader<Bytes<'a>>,
+    header: LineProgramHeader<Bytes<'a>>,
     /// Where it is in its section.
     pub range: Range<usize>,
+    /// Where it starts in the rewritten section.
+    pub new_start: usize,
+    /// The last part of each file's name, by its number.
+    pub names: HashMap<u64, &'a [u8]>,
     pub sequences: Vec<Sequence>,
 }
 
 impl<'a> Table<'a> {
-    pub fn read(section: &'a [u8], start: usize) -> Result<Self> {
+    /// `strings` is the section `.debug_line_str`.
+    pub fn read(section: &'a [u8], strings: &'a [u8], start: usize, new_start: usize) -> Result<Self> {
         let all = gimli::DebugLine::new(section, gimli::LittleEndian);
         let header = all.program(gimli::DebugLineOffset(start), 8, None, None)?.header().clone();
         ensure!(header.format() == gimli::Format::Dwarf32 && header.line_range() > 0);
-        let mut table =
-            Self { range: start..start + 4 + header.unit_length(), header, sequences: Vec::new() };
+        let strings = gimli::DebugLineStr::new(strings, gimli::LittleEndian);
+        let mut names = HashMap::new();
+        for (number, file) in (u64::from(header.version() < 5)..).zip(header.file_names()) {
+            let path = match file.path_name() {
+                AttributeValue::String(path) => path,
+                AttributeValue::DebugLineStrRef(offset) => strings.get_str(offset)?,
+                _ => bail!("no name"),
+            };
+            names.extend(path.slice().rsplit(|&byte| byte == b'/').next().map(|name| (number, name)));
+        }
+        let range = start..start + 4 + header.unit_length();
+        let mut table = Self { header, range, new_start, names, sequences: Vec::new() };
         table.read_rows()?;
         Ok(table)
     }
@@ -58,46 +74,33 @@ impl<'a> Table<'a> {
         let (base, range) = (self.header.opcode_base(), self.header.line_range());
         let unit = u64::from(self.header.minimum_instruction_length());
         let mut program = self.header.raw_program_buf();
-        let (mut sequence, mut file, mut line, mut address_step) = (Sequence::default(), 1, 1_u64, 0_u64);
+        let mut sequence = Sequence::default();
+        let mut file = 1;
+        let mut line = 1_u64;
+        let mut address_step = 0_u64;
         let mut row_start = self.range.end - program.len();
-        let (mut is_statement, mut negation) = (self.header.default_is_stmt(), None);
+        let mut is_statement = self.header.default_is_stmt();
+        let mut negation = None;
         while !program.is_empty() {
-            let (start, opcode) = (self.range.end - program.len(), program.read_u8()?);
-            let (is_advance, adds_row) = match gimli::DwLns(opcode) {
+            let start = self.range.end - program.len();
+            let opcode = program.read_u8()?;
+            match gimli::DwLns(opcode) {
                 _ if opcode >= base => {
-                    line = line.wrapping_add_signed(
-                        i64::from(self.header.line_base()) + i64::from((opcode - base) % range),
-                    );
+                    let line_step = i64::from(self.header.line_base()) + i64::from((opcode - base) % range);
+                    line = line.wrapping_add_signed(line_step);
                     address_step += u64::from((opcode - base) / range);
-                    (true, true)
                 }
-                dw::DW_LNS_copy => (true, true),
-                dw::DW_LNS_advance_line => {
-                    line = line.wrapping_add_signed(program.read_sleb128()?);
-                    (true, false)
-                }
-                dw::DW_LNS_advance_pc => {
-                    address_step += u64::from(program.read_uleb128_u32()?);
-                    (true, false)
-                }
-                dw::DW_LNS_const_add_pc => {
-                    address_step += u64::from((255 - base) / range);
-                    (true, false)
-                }
-                dw::DW_LNS_set_file => {
-                    file = program.read_uleb128()?;
-                    (false, false)
-                }
-                dw::DW_LNS_set_column | dw::DW_LNS_set_isa => {
-                    program.skip_leb128().map(|()| (false, false))?
-                }
+                dw::DW_LNS_advance_line => line = line.wrapping_add_signed(program.read_sleb128()?),
+                dw::DW_LNS_advance_pc => address_step += u64::from(program.read_uleb128_u32()?),
+                dw::DW_LNS_const_add_pc => address_step += u64::from((255 - base) / range),
+                dw::DW_LNS_set_file => file = program.read_uleb128()?,
+                dw::DW_LNS_set_column | dw::DW_LNS_set_isa => program.skip_leb128()?,
                 dw::DW_LNS_negate_stmt => {
-                    (is_statement, negation) = (!is_statement, Some(start..start + 1));
-                    (false, false)
+                    is_statement = !is_statement;
+                    negation = Some(start..start + 1);
                 }
                 dw::DW_LNS_set_basic_block | dw::DW_LNS_set_prologue_end | dw::DW_LNS_set_epilogue_begin => {
                     negation.get_or_insert(start..start);
-                    (false, false)
                 }
                 dw::DW_LNS_fixed_advance_pc => bail!("LLVM does not write this opcode for a GPU"),
                 gimli::DwLns(0) => {
@@ -112,10 +115,14 @@ impl<'a> Table<'a> {
                         }
                         _ => {}
                     }
-                    (false, false)
                 }
-                _ => (false, false),
-            };
+                _ => {}
+            }
+            let adds_row = opcode >= base || opcode == dw::DW_LNS_copy.0;
+            let is_advance = matches!(
+                gimli::DwLns(opcode),
+                dw::DW_LNS_advance_line | dw::DW_LNS_advance_pc | dw::DW_LNS_const_add_pc
+            );
             let end = self.range.end - program.len();
             if adds_row {
                 let address_step = std::mem::take(&mut address_step);
@@ -143,7 +150,9 @@ impl<'a> Table<'a> {
         marks: impl Fn(&Sequence) -> Result<Vec<Mark>>,
         out: &mut Vec<u8>,
     ) -> Result<Vec<usize>> {
-        let (start, mut copied, mut address_offsets) = (out.len(), self.range.start, Vec::new());
+        let start = out.len();
+        let mut copied = self.range.start;
+        let mut address_offsets = Vec::new();
         for sequence in &self.sequences {
             address_offsets
                 .push(out.len() + sequence.address_offset.checked_sub(copied).context("no address")?);
@@ -169,7 +178,7 @@ impl<'a> Table<'a> {
         let is_far = line_part(line_step) >= range || line_part(line_step) + base > 255;
         if is_far {
             out.push(dw::DW_LNS_advance_line.0);
-            write_leb128(std::mem::take(&mut line_step), true, out);
+            out.extend(Leb128::signed(std::mem::take(&mut line_step)).bytes());
         }
         let special =
             |address_step: u64| u8::try_from(line_part(line_step) + base + address_step * range).ok();
@@ -182,13 +191,8 @@ impl<'a> Table<'a> {
             out.extend([dw::DW_LNS_const_add_pc.0, opcode]);
         } else {
             out.push(dw::DW_LNS_advance_pc.0);
-            write_leb128(address_step as i64, false, out);
+            out.extend(Leb128::unsigned(address_step).bytes());
             out.extend(if is_far { Some(dw::DW_LNS_copy.0) } else { special(0) });
         }
     }
-}
-
-fn write_leb128(number: i64, is_signed: bool, out: &mut Vec<u8>) {
-    use gimli::leb128::write::Leb128;
-    out.extend(if is_signed { Leb128::signed(number) } else { Leb128::unsigned(number as u64) }.bytes());
 }

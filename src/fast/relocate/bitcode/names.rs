@@ -6,7 +6,8 @@ use memchr::memmem;
 /// The text with another number for each such line. `new_line` gets the last part of the file's name, and the
 /// old number. `None` if that has no answer.
 pub fn with_lines(text: &[u8], mut new_line: impl FnMut(&[u8], u64) -> Option<u64>) -> Option<Vec<u8>> {
-    let (mut result, mut rest) = (Vec::new(), text);
+    let mut result = Vec::new();
+    let mut rest = text;
     while let Some(end) = memchr::memchr(b')', rest) {
         let part = rest.split_off(..=end)?;
         match place(&part[..end]) {
@@ -31,24 +32,4 @@ fn place(text: &[u8]) -> Option<(&[u8], u64, std::ops::Range<usize>)> {
     let path = memmem::rfind(start, b" at ").map_or(start, |at| &start[at + 4..]);
     let digits = start.len() + 1..start.len() + 1 + line.len();
     Some((path.rsplit(|&byte| byte == b'/').next()?, number(column).and(number(line))?, digits))
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn only_a_place_has_its_line_replaced() {
-        let moved = |text: &str| {
-            super::with_lines(text.as_bytes(), |file, line| (file == b"k.hip").then_some(line + 5))
-        };
-        for (old, new) in [
-            (
-                "f<(lambda at k.hip:5:39), (unnamed struct at /a (b)/k.hip:95:1)>",
-                "f<(lambda at k.hip:10:39), (unnamed struct at /a (b)/k.hip:100:1)>",
-            ),
-            ("operator()(a::b:3) (k.hip:05:1) k.hip:5:1", "operator()(a::b:3) (k.hip:05:1) k.hip:5:1"),
-        ] {
-            assert_eq!(moved(old), Some(new.into()));
-        }
-        assert_eq!(moved("(lambda at other.h:5:1)"), None);
-    }
 }

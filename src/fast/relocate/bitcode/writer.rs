@@ -3,73 +3,55 @@
 //! Each record keeps its abbreviation. The lengths of blocks, and the records that point at other places in
 //! the file, follow what has moved.
 
-use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::stream::{self, Bits, Field, Piece, Visitor};
-use super::{
-    MAGIC, METADATA_BLOCK, METADATA_TEXTS, MODULE_BLOCK, SYMBOL_BLOCK, TYPE_BLOCK, TYPE_NAME, line_fields,
-};
+use super::codes::*;
+use super::digest::digest;
+use super::line_fields::line_fields;
+use crate::base::bitstream::{self, Bits, Field, MAGIC, Piece, Wanted};
+
+type NewText<'a> = &'a dyn Fn(&[u8]) -> Option<Vec<u8>>;
 
 /// The module with a `new_line` for each line, by its file's name and old number, and a `new_text` for each name
 /// or checksum. `None` if either has no answer.
 pub fn with_positions(
     bytes: &[u8],
     new_line: &dyn Fn(&[u8], u64) -> Option<u64>,
-    new_text: &dyn Fn(&[u8]) -> Option<Vec<u8>>,
+    new_text: NewText,
 ) -> Option<Vec<u8>> {
-    let digest = super::digest(bytes)?;
-    let lines: Vec<u64> = digest
-        .positions
-        .lines
-        .iter()
-        .map(|(file, line)| new_line(file.as_bytes(), *line))
-        .collect::<Option<_>>()?;
-    let lines = digest.line_uses.iter().map(|&index| lines[index as usize]).collect();
-    write(bytes, Changes { lines: Some(lines), new_text, drops_value_names: false })
+    let digest = digest(bytes)?;
+    let moved = digest.positions.lines.iter().map(|(file, line)| new_line(file.as_bytes(), *line));
+    let lines: Vec<u64> = moved.collect::<Option<_>>()?;
+    let line_fields: Vec<u64> = digest.line_uses.iter().map(|&index| lines[index as usize]).collect();
+    write(bytes, &|_, _| true, Some(&line_fields), new_text)
 }
 
 /// The module without the names of the values in its functions. clang discards those when it compiles source,
-/// and never when it compiles bitcode.
+/// and never when it compiles bitcode. The module's own table of symbols stays.
 pub fn without_value_names(bytes: &[u8]) -> Option<Vec<u8>> {
-    write(bytes, Changes { lines: None, new_text: &|text| Some(text.to_vec()), drops_value_names: true })
-}
-
-#[derive(Clone)]
-struct Changes<'a> {
-    /// The new value of each line field, in order.
-    lines: Option<VecDeque<u64>>,
-    new_text: &'a dyn Fn(&[u8]) -> Option<Vec<u8>>,
-    drops_value_names: bool,
+    let is_kept = |block, depth| block != VALUE_SYMTAB_BLOCK_ID || depth < 2;
+    write(bytes, &is_kept, None, &|text| Some(text.to_vec()))
 }
 
 /// The first pass learns where each piece goes. The fields that point forward have a fixed width, so the
 /// second pass moves nothing.
-fn write(bytes: &[u8], changes: Changes) -> Option<Vec<u8>> {
-    let mut writer = Writer {
-        bytes,
-        changes: changes.clone(),
-        out: Output::default(),
-        moves: Vec::new(),
-        is_second_pass: false,
-        blocks: Vec::new(),
-        index_start: 0,
+fn write(bytes: &[u8], is_kept: Wanted, lines: Option<&[u64]>, new_text: NewText) -> Option<Vec<u8>> {
+    let pass = |moves, is_second_pass| {
+        let out = Output { bytes: MAGIC.to_vec(), length: MAGIC.len() * 8 };
+        let mut writer =
+            Writer { bytes, lines, new_text, out, moves, is_second_pass, blocks: Vec::new(), index_start: 0 };
+        bitstream::walk(bytes, is_kept, &mut |bits, piece| writer.write_piece(bits, piece))?;
+        Some(writer)
     };
-    for is_second_pass in [false, true] {
-        writer = Writer {
-            changes: changes.clone(),
-            out: Output { bytes: MAGIC.to_vec(), length: MAGIC.len() * 8 },
-            is_second_pass,
-            ..writer
-        };
-        stream::walk(bytes, &mut writer)?;
-    }
-    Some(writer.out.bytes)
+    let first = pass(Vec::new(), false)?;
+    Some(pass(first.moves, true)?.out.bytes)
 }
 
 struct Writer<'a> {
     bytes: &'a [u8],
-    changes: Changes<'a>,
+    /// The new value of each line field that is still to come, in order.
+    lines: Option<&'a [u64]>,
+    new_text: NewText<'a>,
     out: Output,
     /// The old and new place of each piece that has moved by another distance than the one before it.
     moves: Vec<(u64, u64)>,
@@ -98,34 +80,32 @@ impl Writer<'_> {
         blob: Option<Range<usize>>,
         end: u64,
     ) -> Option<Option<Vec<u8>>> {
-        const SYMBOL_TABLE_PLACE: u64 = 13;
-        const FUNCTION_PLACE: u64 = 3;
-        const INDEX_PLACE: u64 = 38;
-        const INDEX: u64 = 39;
-        if let Some(lines) = &mut self.changes.lines {
+        if let Some(lines) = &mut self.lines {
             for (index, _) in line_fields(block, values) {
-                values[index] = lines.pop_front()?;
+                values[index] = *lines.split_off_first()?;
             }
         }
         match (block, &mut values[..]) {
-            (MODULE_BLOCK, [SYMBOL_TABLE_PLACE, word]) | (SYMBOL_BLOCK, [FUNCTION_PLACE, _, word]) => {
+            (MODULE_BLOCK_ID, [MODULE_CODE_VSTOFFSET, word])
+            | (VALUE_SYMTAB_BLOCK_ID, [VST_CODE_FNENTRY, _, word]) => {
                 *word = self.new_place(word.checked_mul(32)?) / 32;
             }
-            (METADATA_BLOCK, [INDEX_PLACE, low, high]) => {
+            (METADATA_BLOCK_ID, [METADATA_INDEX_OFFSET, low, high]) => {
                 self.index_start = end;
                 let distance = if self.is_second_pass { self.distance(end, *low | *high << 32)? } else { 0 };
                 (*low, *high) = (distance & 0xffff_ffff, distance >> 32);
             }
-            (METADATA_BLOCK, [INDEX, steps @ ..]) => {
+            (METADATA_BLOCK_ID, [METADATA_INDEX, steps @ ..]) => {
                 let mut place = self.index_start;
                 for step in steps {
                     (place, *step) = (place.checked_add(*step)?, self.distance(place, *step)?);
                 }
             }
-            (METADATA_BLOCK, [METADATA_TEXTS, count, offset]) => {
-                let (mut lengths, mut characters) = (Output::default(), Vec::new());
-                for range in stream::texts(self.bytes, *count, *offset, blob?)? {
-                    let text = (self.changes.new_text)(&self.bytes[range])?;
+            (METADATA_BLOCK_ID, [METADATA_STRINGS, count, offset]) => {
+                let mut lengths = Output::default();
+                let mut characters = Vec::new();
+                for range in bitstream::texts(self.bytes, *count, *offset, blob?)? {
+                    let text = (self.new_text)(&self.bytes[range])?;
                     lengths.variable(text.len() as u64, 6)?;
                     characters.extend(text);
                 }
@@ -133,31 +113,16 @@ impl Writer<'_> {
                 *offset = lengths.bytes.len() as u64;
                 return Some(Some([lengths.bytes, characters].concat()));
             }
-            (TYPE_BLOCK, [TYPE_NAME, name @ ..]) => {
-                let name = (self.changes.new_text)(&stream::characters(name))?;
+            (TYPE_BLOCK_ID_NEW, [TYPE_CODE_STRUCT_NAME, name @ ..]) => {
+                let name = (self.new_text)(&bitstream::characters(name))?;
                 values.splice(1.., name.into_iter().map(u64::from));
             }
             _ => {}
         }
         Some(blob.map(|blob| self.bytes[blob].to_vec()))
     }
-}
 
-impl Visitor for Writer<'_> {
-    fn enter(&mut self, block: u64) -> bool {
-        // The module's own table of symbols stays.
-        !(self.changes.drops_value_names && block == SYMBOL_BLOCK && self.blocks.len() > 1)
-    }
-
-    fn leave(&mut self, _: u64) -> Option<()> {
-        Some(())
-    }
-
-    fn record(&mut self, _: u64, _: &mut [u64], _: Option<Range<usize>>) -> Option<()> {
-        Some(())
-    }
-
-    fn piece(&mut self, bits: Range<usize>, piece: Piece) -> Option<()> {
+    fn write_piece(&mut self, bits: Range<usize>, piece: Piece) -> Option<()> {
         let (old, new) = (bits.start as u64, self.out.length as u64);
         if !self.is_second_pass && self.new_place(old) != new {
             self.moves.push((old, new));
@@ -173,13 +138,13 @@ impl Visitor for Writer<'_> {
                 return self.out.record(fields, &changed, &blob.unwrap_or_default());
             }
             Piece::Definition => self.out.copy(self.bytes, bits)?,
-            Piece::Entry => {
+            Piece::Entry(_) => {
                 self.out.copy(self.bytes, bits)?;
                 self.out.align();
                 self.out.fixed(0, 32)?;
                 self.blocks.push(self.out.bytes.len());
             }
-            Piece::End => {
+            Piece::End(_) => {
                 self.out.copy(self.bytes, bits)?;
                 self.out.align();
                 let start = self.blocks.pop()?;

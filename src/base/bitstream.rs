@@ -3,42 +3,31 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use super::MAGIC;
+pub const MAGIC: &[u8; 4] = b"BC\xc0\xde";
 
-/// Is told what a stream holds, in order.
-pub trait Visitor {
-    /// Says whether to read the block that starts here.
-    fn enter(&mut self, block: u64) -> bool;
-
-    /// `None` ends the walk, as it does for a record.
-    fn leave(&mut self, block: u64) -> Option<()>;
-
-    /// The first of the `values` is the record's code. `blob` is where its bytes are, if it has any.
-    fn record(&mut self, block: u64, values: &mut [u64], blob: Option<Range<usize>>) -> Option<()>;
-
-    /// For a visitor that writes the stream again: each piece as it is stored, with its place in bits. A
-    /// record's piece comes before the call of `record`.
-    fn piece(&mut self, _bits: Range<usize>, _piece: Piece) -> Option<()> {
-        Some(())
-    }
-}
-
+/// One part of a stream, as it is stored.
 pub enum Piece<'a> {
-    /// The start of a block that is read, up to the padding before its length.
-    Entry,
+    /// The start of the block of this id, up to the padding before its length.
+    Entry(u64),
     /// The end of such a block, up to its padding.
-    End,
+    End(u64),
     /// An abbreviation, or a record about abbreviations.
     Definition,
-    /// Its `fields` start after `code_width` bits.
+    /// The first of its `values` is its code, and `blob` is where its bytes are. Its `fields` start after
+    /// `code_width` bits.
     Record {
         block: u64,
+        values: &'a mut [u64],
+        blob: Option<Range<usize>>,
         code_width: usize,
         fields: &'a [Field],
-        values: &'a [u64],
-        blob: Option<Range<usize>>,
     },
 }
+
+/// Says whether to read a block, given its id and how many blocks are around it.
+pub type Wanted<'a> = &'a dyn Fn(u64, usize) -> bool;
+/// Gets each piece in order, with its place in bits. `None` ends the walk.
+type Visit<'a> = &'a mut dyn FnMut(Range<usize>, Piece) -> Option<()>;
 
 /// A text that a record holds as one value for each character.
 pub fn characters(values: &[u64]) -> Vec<u8> {
@@ -57,27 +46,40 @@ pub fn texts(bytes: &[u8], count: u64, offset: u64, blob: Range<usize>) -> Optio
     (0..count).map(next).collect()
 }
 
-/// `None` if the stream is not sound, or the visitor ended the walk.
-pub fn walk(bytes: &[u8], visitor: &mut impl Visitor) -> Option<()> {
+/// `None` if the stream is not sound, or `visit` ended the walk.
+pub fn walk(bytes: &[u8], is_wanted: Wanted, visit: Visit) -> Option<()> {
     bytes.starts_with(MAGIC).then_some(())?;
-    let mut walk =
-        Walk { bits: Bits::at(bytes, MAGIC.len() * 8), shared: HashMap::new(), values: Vec::new() };
+    let bits = Bits::at(bytes, MAGIC.len() * 8);
+    let mut walk = Walk { bits, shared: HashMap::new(), values: Vec::new(), is_wanted, visit };
     // Zeros may pad the end.
     while bytes[walk.bits.position / 8..].iter().any(|&byte| byte != 0) {
         let start = walk.bits.position;
-        (walk.bits.fixed(2)? == ENTER_BLOCK).then_some(())?;
-        walk.block(start, visitor, 0)?;
+        (walk.bits.fixed(2)? == ENTER_SUBBLOCK).then_some(())?;
+        walk.block(start, 0)?;
     }
     Some(())
 }
 
+/// The stream that `bytes` start with, without whatever follows its last block.
+pub fn leading_stream(bytes: &[u8]) -> &[u8] {
+    let mut end = MAGIC.len().min(bytes.len());
+    // A block at the top starts with one word, and then its length in words.
+    while let Some(&[first, _, _, _, a, b, c, d]) = bytes[end..].first_chunk()
+        && u64::from(first & 3) == ENTER_SUBBLOCK
+    {
+        end = bytes.len().min(end + 8 + 4 * u32::from_le_bytes([a, b, c, d]) as usize);
+    }
+    &bytes[..end]
+}
+
 const END_BLOCK: u64 = 0;
-const ENTER_BLOCK: u64 = 1;
-const DEFINE_ABBREVIATION: u64 = 2;
-const PLAIN_RECORD: u64 = 3;
+const ENTER_SUBBLOCK: u64 = 1;
+const DEFINE_ABBREV: u64 = 2;
+const UNABBREV_RECORD: u64 = 3;
 
 /// This block defines abbreviations for other blocks.
-const BLOCK_INFO: u64 = 0;
+const BLOCKINFO_BLOCK_ID: u64 = 0;
+const BLOCKINFO_CODE_SETBID: u64 = 1;
 const DEEPEST: usize = 8;
 const MOST_VALUES: usize = 1 << 23;
 
@@ -177,70 +179,58 @@ struct Walk<'a> {
     shared: HashMap<u64, Vec<Vec<Field>>>,
     /// The latest record's.
     values: Vec<u64>,
+    is_wanted: Wanted<'a>,
+    visit: Visit<'a>,
 }
 
 impl Walk<'_> {
     /// Reads a block from just after its entry code, which is at `start`.
-    fn block(&mut self, start: usize, visitor: &mut impl Visitor, depth: usize) -> Option<()> {
+    fn block(&mut self, start: usize, depth: usize) -> Option<()> {
         let (kind, code_width) = (self.bits.variable(8)?, self.bits.count(4)?);
         let entry = start..self.bits.position;
         self.bits.align_and_skip(0)?;
         let words = usize::try_from(self.bits.fixed(32)?).ok()?;
         let body = self.bits.align_and_skip(words * 4).filter(|_| depth < DEEPEST)?;
-        if kind == BLOCK_INFO || visitor.enter(kind) {
-            visitor.piece(entry, Piece::Entry)?;
+        if kind == BLOCKINFO_BLOCK_ID || (self.is_wanted)(kind, depth) {
+            (self.visit)(entry, Piece::Entry(kind))?;
             self.bits.position = body.start * 8;
-            self.contents(kind, code_width, visitor, depth)?;
+            self.contents(kind, code_width, depth)?;
             self.bits.position = Some(body.end * 8).filter(|&end| end >= self.bits.position)?;
         }
         Some(())
     }
 
-    fn contents(
-        &mut self,
-        kind: u64,
-        code_width: usize,
-        visitor: &mut impl Visitor,
-        depth: usize,
-    ) -> Option<()> {
+    fn contents(&mut self, kind: u64, code_width: usize, depth: usize) -> Option<()> {
         let mut abbreviations = self.shared.get(&kind).cloned().unwrap_or_default();
         let mut described = None;
         loop {
             let start = self.bits.position;
             let fields = match self.bits.fixed(code_width)? {
-                END_BLOCK => {
-                    visitor.piece(start..self.bits.position, Piece::End)?;
-                    return if kind == BLOCK_INFO { Some(()) } else { visitor.leave(kind) };
-                }
-                ENTER_BLOCK => {
-                    self.block(start, visitor, depth + 1)?;
+                END_BLOCK => return (self.visit)(start..self.bits.position, Piece::End(kind)),
+                ENTER_SUBBLOCK => {
+                    self.block(start, depth + 1)?;
                     continue;
                 }
-                DEFINE_ABBREVIATION => {
+                DEFINE_ABBREV => {
                     let list = match kind {
-                        BLOCK_INFO => Some(self.shared.entry(described?).or_default())
+                        BLOCKINFO_BLOCK_ID => Some(self.shared.entry(described?).or_default())
                             .filter(|shared| shared.len() < 256)?,
                         _ => &mut abbreviations,
                     };
                     list.push(self.bits.abbreviation()?);
-                    visitor.piece(start..self.bits.position, Piece::Definition)?;
+                    (self.visit)(start..self.bits.position, Piece::Definition)?;
                     continue;
                 }
-                PLAIN_RECORD => &[Field::Variable(6), Field::Array, Field::Variable(6)][..],
-                code => abbreviations.get(usize::try_from(code - PLAIN_RECORD - 1).ok()?)?,
+                UNABBREV_RECORD => &[Field::Variable(6), Field::Array, Field::Variable(6)][..],
+                code => abbreviations.get(usize::try_from(code - UNABBREV_RECORD - 1).ok()?)?,
             };
             let blob = self.record(fields)?;
-            let record =
-                Piece::Record { block: kind, code_width, fields, values: &self.values, blob: blob.clone() };
-            visitor.piece(
-                start..self.bits.position,
-                if kind == BLOCK_INFO { Piece::Definition } else { record },
-            )?;
-            match (kind, &self.values[..]) {
-                (BLOCK_INFO, &[1, block]) => described = Some(block),
-                (BLOCK_INFO, _) => {}
-                _ => visitor.record(kind, &mut self.values, blob)?,
+            if let (BLOCKINFO_BLOCK_ID, &[BLOCKINFO_CODE_SETBID, block]) = (kind, &self.values[..]) {
+                described = Some(block);
             }
+            let record = Piece::Record { block: kind, values: &mut self.values, blob, code_width, fields };
+            let piece = if kind == BLOCKINFO_BLOCK_ID { Piece::Definition } else { record };
+            (self.visit)(start..self.bits.position, piece)?;
         }
     }
 

@@ -9,9 +9,10 @@ use anyhow::{Context, Result, ensure};
 use object::{Object, ObjectKind, ObjectSection, ObjectSymbol, RelocationTarget};
 use xxhash_rust::{xxh3, xxh64};
 
-use super::{Inexact, Moves, Offsets, RELOCATION_BYTES, file_range, section, with_section};
-use crate::fast::bitcode::names;
-use crate::fast::jobs::elf::Elf;
+use super::moves::{Inexact, Moves};
+use super::sections::{Offsets, RELOCATION_BYTES, file_range, section, with_section};
+use crate::fast::relocate::bitcode::names;
+use crate::fast::relocate::elf::Elf;
 
 /// Each string with its NUL, by its old offset.
 type Strings = Vec<(u64, Vec<u8>)>;
@@ -31,6 +32,7 @@ pub fn rewrite(code: Vec<u8>, moves: &Moves) -> Result<Vec<u8>> {
         return Ok(code);
     }
 
+    ensure!(elf.section_by_name(".debug_names").is_none());
     let is_linked = elf.kind() != ObjectKind::Relocatable;
     let references = if is_linked { listed_offsets(&elf)? } else { addends(&elf, table.index())? };
     let read = |place: usize| {
@@ -41,7 +43,9 @@ pub fn rewrite(code: Vec<u8>, moves: &Moves) -> Result<Vec<u8>> {
     if is_linked {
         new = as_lld_sorts(&old, new, &offsets)?;
     }
-    let (mut contents, mut new_offsets, mut edited) = (Vec::new(), HashMap::new(), code.clone());
+    let mut contents = Vec::new();
+    let mut new_offsets = HashMap::new();
+    let mut edited = code.clone();
     for (offset, text) in new {
         new_offsets.insert(offset, u32::try_from(contents.len())?);
         contents.extend(text);
@@ -56,7 +60,6 @@ pub fn rewrite(code: Vec<u8>, moves: &Moves) -> Result<Vec<u8>> {
 /// Where an object has offsets of strings: in the relocations that point into their section.
 fn addends(elf: &Elf, strings: object::SectionIndex) -> Result<Vec<usize>> {
     const ADDEND: usize = 16;
-    ensure!(elf.section_by_name(".debug_names").is_none());
     let mut places = Vec::new();
     for user in elf.sections() {
         for (index, (_, relocation)) in user.relocations().enumerate() {
@@ -64,11 +67,8 @@ fn addends(elf: &Elf, strings: object::SectionIndex) -> Result<Vec<usize>> {
             let symbol = elf.symbol_by_index(symbol)?;
             if symbol.section_index() == Some(strings) {
                 ensure!(symbol.address() == 0);
-                places.push(
-                    file_range(&section(elf, &format!(".rela{}", user.name()?))?)?.start
-                        + index * RELOCATION_BYTES
-                        + ADDEND,
-                );
+                let relocations = file_range(&section(elf, &format!(".rela{}", user.name()?))?)?;
+                places.push(relocations.start + index * RELOCATION_BYTES + ADDEND);
             }
         }
     }
@@ -80,8 +80,9 @@ fn listed_offsets(elf: &Elf) -> Result<Vec<usize>> {
     const HEADER_BYTES: usize = 8;
     let lists = section(elf, ".debug_str_offsets")
         .context(Inexact("a lambda's name has its line, which needs DWARF 5 after a link"))?;
-    ensure!(elf.section_by_name(".debug_names").is_none());
-    let (mut rest, mut start, mut places) = (lists.data()?, file_range(&lists)?.start, Vec::new());
+    let mut rest = lists.data()?;
+    let mut start = file_range(&lists)?.start;
+    let mut places = Vec::new();
     while let Some(&length) = rest.first_chunk() {
         let length = 4 + u32::from_le_bytes(length) as usize;
         rest.split_off(..length).context("the list is cut short")?;

@@ -6,11 +6,11 @@
 
 use anyhow::{Result, ensure};
 
-use super::table::{Mark, Sequence};
-use super::{Inexact, LINES_MEET};
+use super::line_table::{Mark, Sequence};
+use super::moves::{Inexact, LINES_MEET};
 
 /// The new mark of each row. `lines` has each row's new line, and `code` is what the sequence describes.
-pub fn marks(sequence: &Sequence, lines: &[u64], code: &[u8], chip: &str) -> Result<Vec<Mark>> {
+pub fn marks(sequence: &Sequence, lines: &[u64], code: &[u8], generation: Option<u8>) -> Result<Vec<Mark>> {
     let rows = &sequence.rows;
     let with_lines: Vec<usize> = (0..rows.len()).filter(|&index| lines[index] != 0).collect();
     let were_equal = |a: usize, b: usize| rows[a].mark.line == rows[b].mark.line;
@@ -25,7 +25,7 @@ pub fn marks(sequence: &Sequence, lines: &[u64], code: &[u8], chip: &str) -> Res
         .collect();
     let place_of =
         |address: u64| with_lines.partition_point(|&row| rows[row].address <= address).saturating_sub(1);
-    for (from, address) in branches(code, chip) {
+    for (from, address) in branches(code, generation) {
         // Where a block starts with no line, its first line is that of the next row.
         let is_lineless = rows[..rows.partition_point(|row| row.address <= address)]
             .last()
@@ -51,15 +51,16 @@ pub fn marks(sequence: &Sequence, lines: &[u64], code: &[u8], chip: &str) -> Res
 }
 
 /// The address of each word that may be a branch, and of its target.
-fn branches<'a>(code: &'a [u8], chip: &str) -> impl Iterator<Item = (u64, u64)> + use<'a> {
-    // A branch is a SOPP instruction. Its opcodes changed with gfx11.
-    let is_old = ["gfx6", "gfx7", "gfx8", "gfx9", "gfx10"].iter().any(|start| chip.starts_with(start));
+fn branches(code: &[u8], generation: Option<u8>) -> impl Iterator<Item = (u64, u64)> {
+    // A branch is a SOPP instruction. Its opcodes changed with gfx11. A later chip may have either set.
     (0_u64..).step_by(4).zip(code.as_chunks().0).filter_map(move |(address, &word)| {
         let word = u32::from_le_bytes(word);
-        let is_branch = if is_old {
-            matches!(word >> 16, 0xbf82 | 0xbf84..=0xbf89)
-        } else {
-            matches!(word >> 16, 0xbfa0..=0xbfa6)
+        let is_old_branch = matches!(word >> 16, 0xbf82 | 0xbf84..=0xbf89);
+        let is_new_branch = matches!(word >> 16, 0xbfa0..=0xbfa6);
+        let is_branch = match generation {
+            Some(..=10) => is_old_branch,
+            Some(11 | 12) => is_new_branch,
+            _ => is_old_branch || is_new_branch,
         };
         Some((address, (address + 4).checked_add_signed(i64::from(word as i16) * 4).filter(|_| is_branch)?))
     })
