@@ -1,13 +1,33 @@
-//! Builds the two preloaded libraries, so that the program can embed them.
+//! Builds the two preloaded libraries, so that the program can embed them, and takes a digest of the
+//! engine's sources.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{env, fs};
 
 fn main() {
     println!("cargo::rerun-if-changed=src");
-    build_library("preload", "src/fast/pause/library/lib.rs");
+    build_library("pause", "src/fast/pause/library/lib.rs");
     build_library("intercept", "src/adopt/run/library/lib.rs");
+
+    // The store's keys hold this, so no entry outlives the code that wrote it.
+    let mut digest = blake3::Hasher::new();
+    for folder in ["src/base", "src/fast"] {
+        add_sources(folder.as_ref(), &mut digest);
+    }
+    println!("cargo::rustc-env=SPLITCC_ENGINE_DIGEST={}", digest.finalize());
+}
+
+fn add_sources(path: &Path, digest: &mut blake3::Hasher) {
+    let Ok(entries) = fs::read_dir(path) else {
+        digest.update(&fs::read(path).expect("a source can be read"));
+        return;
+    };
+    let mut paths: Vec<PathBuf> = entries.flatten().map(|entry| entry.path()).collect();
+    paths.sort();
+    for path in paths {
+        add_sources(&path, digest);
+    }
 }
 
 fn variable(name: &str) -> String {

@@ -3,6 +3,8 @@
 pub mod bitstream;
 pub mod cache;
 pub mod console;
+#[cfg(test)]
+pub mod freestanding;
 pub mod os;
 pub mod program_name;
 pub mod settings;

@@ -3,5 +3,7 @@
 pub mod jobs;
 pub mod method;
 pub mod on_miss;
+pub mod pause;
 pub mod relocate;
+pub mod reuse;
 pub mod store;

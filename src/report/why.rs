@@ -4,10 +4,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use crate::base::console::OK;
+use crate::base::console::{self, OK};
 use crate::base::text::{count, list, sentence_list};
 use crate::base::{cache, os};
 use crate::fast::store::records::{CCACHE_HIT, Kind, Record, Records, Reuse};
+use crate::rewrite::machine::{self};
 use crate::rewrite::policy;
 
 /// How many commands the text shows when no file is named, and when one is.
@@ -15,13 +16,13 @@ const SHOWN: usize = 10;
 const SHOWN_OF_A_FILE: usize = 3;
 
 pub fn run(file: Option<&Path>, as_json: bool) -> Result<u8> {
-    let records = Records::in_cache(&crate::rewrite::machine::here(|site| cache::location(site.variables))?);
+    let records = Records::in_cache(&machine::here(|site| cache::location(site.variables))?);
     let mut found: Vec<Record> = records.newest_first().collect();
     if let Some(file) = file {
         found = of_file(found, file);
     }
     if as_json {
-        return crate::base::console::print_json(&found).map(|()| OK);
+        return console::print_json(&found).map(|()| OK);
     }
     let shown = if file.is_some() { SHOWN_OF_A_FILE } else { SHOWN };
     let mut text: Vec<String> = found.iter().take(shown).map(describe).collect();
@@ -29,7 +30,7 @@ pub fn run(file: Option<&Path>, as_json: bool) -> Result<u8> {
         let of = file.map(|file| format!(" of {}", file.display())).unwrap_or_default();
         text.push(format!("No recent compile or link{of} had a speed setting on.\n"));
     }
-    crate::base::console::print(&text.join("\n"))?;
+    console::print(&text.join("\n"))?;
     Ok(OK)
 }
 
@@ -59,7 +60,13 @@ pub fn describe(record: &Record) -> String {
         let who = if reason == CCACHE_HIT { "nothing was compiled" } else { "the plain driver ran it" };
         return format!("{title}\n  {who}, because {reason}\n");
     }
-    let rows = [header_rows(&record.steps), code_rows(&record.steps)].concat();
+    let mut rows = [header_rows(&record.steps), code_rows(&record.steps)].concat();
+    if record.checked {
+        rows.push((
+            "check".to_owned(),
+            record.check_failure.clone().unwrap_or("the plain build gave the same".to_owned()),
+        ));
+    }
     let width = rows.iter().map(|row| row.0.len()).max().unwrap_or(0);
     let rows: String = rows.iter().map(|(name, text)| format!("  {name:width$}  {text}\n")).collect();
     format!("{title}, {:.1} s (saved {:.1} s)\n{rows}", record.seconds, record.saved)
@@ -79,18 +86,22 @@ fn grouped<Group: PartialEq, Value>(pairs: impl Iterator<Item = (Group, Value)>)
 
 fn header_rows(steps: &[Reuse]) -> Vec<(String, String)> {
     let headers = steps.iter().filter(|step| step.kind == Kind::Headers);
-    let row = |(reason, mut targets): (&Option<String>, Vec<&str>)| {
+    let row = |((reason, limit), mut targets): ((&Option<String>, &Option<String>), Vec<&str>)| {
         targets.sort_by_key(|&target| (target != "host", target));
         targets.dedup();
         let targets =
             sentence_list(targets.iter().map(|&target| if target == "host" { "the host" } else { target }));
-        let text = match reason {
-            Some(reason) => format!("read again for {targets}: {reason}"),
-            None => format!("reused for {targets}"),
+        let text = match (reason, limit) {
+            (Some(reason), _) => format!("read again for {targets}: {reason}"),
+            (None, Some(limit)) => format!("reused {limit} (for {targets})"),
+            (None, None) => format!("reused for {targets}"),
         };
         ("headers".to_owned(), text)
     };
-    grouped(headers.map(|step| (&step.reason, step.target.as_str()))).into_iter().map(row).collect()
+    grouped(headers.map(|step| ((&step.reason, &step.limit), step.target.as_str())))
+        .into_iter()
+        .map(row)
+        .collect()
 }
 
 fn code_rows(steps: &[Reuse]) -> Vec<(String, String)> {

@@ -10,6 +10,9 @@ use anyhow::{Result, bail};
 
 use crate::base::os::os_string;
 use crate::base::settings::Opt;
+use crate::fast::jobs::messages;
+use crate::fast::pause::{self, events};
+use crate::fast::relocate::lines;
 use crate::report::{binary, conditionals};
 use crate::rewrite::arch::amd;
 use crate::rewrite::argument::response::Quoting;
@@ -136,7 +139,7 @@ pub fn bitcode(input: &[u8]) {
 
 /// What other tools write: a driver's list of jobs, and a database's command.
 pub fn command_text(input: &[u8]) {
-    let _ = crate::fast::jobs::listing::read(input);
+    let _ = crate::fast::jobs::ask_driver::read(input);
     let text = String::from_utf8_lossy(input);
     if let Ok(words) = crate::report::database::command::split(&text) {
         let quoted =
@@ -145,4 +148,23 @@ pub fn command_text(input: &[u8]) {
     }
 }
 
-pub use crate::fast::jobs::fuzz::{device_object, job_text};
+/// What a job leaves behind or starts from: its log, its messages and its source.
+pub fn job_text(input: &[u8]) {
+    let events: Vec<events::Event> = events::decode(input).collect();
+    assert!(input.starts_with(&events::encode(&events)));
+    assert!(input.starts_with(messages::before_count(input)));
+    let preamble = &input[..pause::preamble::length(input)];
+    assert_eq!(pause::preamble::length(preamble), preamble.len());
+    assert_eq!(
+        crate::fast::relocate::bitcode::names::with_lines(input, |_, line| Some(line)).as_deref(),
+        Some(input)
+    );
+}
+
+/// A stored object, as its lines are rewritten.
+pub fn device_object(input: &[u8]) {
+    let moves = [&b"k.hip"[..], b"h.h"]
+        .into_iter()
+        .flat_map(|file| (1..20).map(move |line| ((file, line), line + 7)));
+    let _ = lines::rewrite(input, &moves.collect());
+}

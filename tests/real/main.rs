@@ -1,7 +1,8 @@
 //! The tests that the real compilers judge.
 //!
 //! A test whose tools are not installed is listed as ignored, with what it lacks. `scripts/test` names
-//! those, and in CI fails if there are any.
+//! those, and in CI fails if there are any. Under `SPLITCC_TEST_BASIC`, so is each test that only
+//! `scripts/test --all` runs.
 
 #[path = "../support/mod.rs"]
 mod support;
@@ -30,9 +31,12 @@ impl Suite {
     ) {
         let name = format!("{}::{}", self.module, name.as_ref());
         let missing: Vec<&str> = needs.iter().copied().filter(|tool| !tools::is_installed(tool)).collect();
-        let lacks = format!("needs {}", missing.join(", "));
+        let is_left_out = std::env::var_os("SPLITCC_TEST_BASIC").is_some()
+            && !needs.iter().all(|tool| tools::is_basic(tool));
+        let lacks =
+            if is_left_out { "only under --all".to_owned() } else { format!("needs {}", missing.join(", ")) };
         self.trials.push(match missing[..] {
-            [] => Trial::test(name, move || {
+            [] if !is_left_out => Trial::test(name, move || {
                 test(&Sandbox::new());
                 Ok(())
             }),

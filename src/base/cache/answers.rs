@@ -48,7 +48,7 @@ pub struct Answer {
 
 impl Answer {
     /// The folder that clang says it is in.
-    pub fn installed_dir(&self) -> Option<&Path> {
+    fn installed_dir(&self) -> Option<&Path> {
         self.text.lines().find_map(|line| line.strip_prefix("InstalledDir: ")).map(Path::new)
     }
 }

@@ -87,8 +87,3 @@ pub fn lock(path: &Path, patience: Duration) -> Option<Lock> {
     }
     Some(Lock { _file: file })
 }
-
-/// Moves a file, to another file system too. Like [`replace_file`], it never writes through the old one.
-pub fn move_file(from: &Path, to: &Path) -> io::Result<()> {
-    std::fs::rename(from, to).or_else(|_| replace_file(&working_folder().join(to), &map(from)?))
-}

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
-use super::mutex::lock;
+use super::threads::lock;
 use crate::base::os::{self, Process, Signal};
 
 #[derive(Clone, Default)]
@@ -28,14 +28,10 @@ impl Output {
     pub fn succeeded(&self) -> bool {
         self.code == 0
     }
-
-    pub fn is_silent(&self) -> bool {
-        self.stdout.is_empty() && self.stderr.is_empty()
-    }
 }
 
 /// Gets each line of a job's messages as it is printed, and can end the job.
-pub type Watch<'a> = &'a mut dyn FnMut(&[u8]) -> ControlFlow<()>;
+pub type Watch<'a> = &'a mut (dyn FnMut(&[u8]) -> ControlFlow<()> + Send);
 
 /// Where a job prints.
 pub struct Streams {
@@ -55,7 +51,8 @@ impl Streams {
     fn collect(self, process: Process, watch: Watch) -> Result<Output> {
         let Self { mut stdout, stderr, messages } = self;
         drop(stderr);
-        let (mut output, mut lines) = (Output::default(), BufReader::new(messages));
+        let mut output = Output::default();
+        let mut lines = BufReader::new(messages);
         loop {
             let done = output.stderr.len();
             // Reading a terminal ends in an error, once every writer has closed it.
@@ -96,17 +93,17 @@ impl Children {
 
     /// Runs a command to its end, for the step of this `rank`.
     pub fn run(&self, rank: usize, mut command: Command, watch: Watch) -> Result<Output> {
-        let (streams, start) = (Streams::new()?, Instant::now());
+        let streams = Streams::new()?;
+        let start = Instant::now();
         let is_unset = |name: &str| command.get_envs().all(|(own, _)| own != name);
         let variables: Vec<_> = self.variables.iter().filter(|(name, _)| is_unset(name)).cloned().collect();
         command.envs(variables).stdout(streams.stdout.try_clone()?).stderr(streams.stderr.try_clone()?);
         os::tie_to_this_thread(&mut command);
-        let output = self.follow(rank, streams, watch, move || {
+        let (process, output) = self.follow(rank, streams, watch, move || {
             let child =
                 command.spawn().with_context(|| format!("cannot run {}", command.get_program().display()))?;
             Ok(Process::with_id(child.id()))
-        });
-        let (process, output) = output?;
+        })?;
         let (status, processor_seconds) = os::wait_and_measure(process)?;
         Ok(Output {
             code: status.code().unwrap_or(-1),
@@ -164,7 +161,8 @@ impl Children {
     /// Asks every child to end, and kills those that have not after two seconds.
     pub fn end_all(&self) {
         lock(&self.state).is_ending = true;
-        let (start, asked) = (Instant::now(), self.stop_from(0, Signal::TERMINATE));
+        let start = Instant::now();
+        let asked = self.stop_from(0, Signal::TERMINATE);
         // An ended process has no program, even while it waits for someone to collect it.
         while asked.iter().any(|process| process.program().is_some()) && start.elapsed().as_secs() < 2 {
             std::thread::sleep(Duration::from_millis(5));

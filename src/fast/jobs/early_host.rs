@@ -20,7 +20,8 @@ use crate::base::os;
 use crate::fast::relocate::elf::{self, Elf};
 use crate::rewrite::argument::job::Job;
 
-const BUNDLE: &str = "-fcuda-include-gpubinary";
+/// LLVM 24 has the second name.
+const BUNDLE: [&str; 2] = ["-fcuda-include-gpubinary", "-foffload-include-binary"];
 /// The new driver's flag under `-fgpu-rdc`.
 const EMBEDDED: &str = "-fembed-offload-object=";
 
@@ -32,11 +33,11 @@ pub fn awaited_bundle(job: &Job) -> Option<&Path> {
     // Bitcode would hold a second copy of the placeholder, and a code model sorts data by its size.
     let depends_on_bundle =
         job.starting_with(&["-fembed-bitcode", "-ffat-lto-objects", "-mcmodel"]).is_some();
-    // The driver writes no file of the host's until the device jobs have succeeded.
-    let writes_more = flags::first_with(job, &[Effect::Writes, Effect::Opaque, Effect::DriverOnly]).is_some();
     let bundles: Vec<&OsStr> =
         flags::of(job).filter(|flag| flag.effect == Effect::Handover).map(|flag| flag.value).collect();
-    let can_start = job.has("-emit-obj") && !depends_on_bundle && !writes_more && bundles.len() == 1;
+    // The driver writes no file of the host's until the device jobs have succeeded.
+    let can_start =
+        job.has("-emit-obj") && !depends_on_bundle && !flags::writes_more(job) && bundles.len() == 1;
     can_start.then(|| Path::new(bundles[0]))
 }
 
@@ -49,8 +50,9 @@ pub fn compile(compile: &Compile, cx: &StepContext) -> Result<Output> {
     let placeholder = compile.folder.join("placeholder");
     fs::write(&placeholder, PLACEHOLDER)?;
     fs::create_dir(compile.folder.join("early"))?;
-    let job = compile.job.clone().with_value(BUNDLE, &placeholder).with_joined(EMBEDDED, &placeholder);
-    Ok(compile.run(cx, &job.with_value("-o", early_object(compile)))?.output)
+    let job = compile.job.clone().with_joined(EMBEDDED, &placeholder);
+    let job = BUNDLE.iter().fold(job, |job, flag| job.with_value(flag, &placeholder));
+    compile.run(&job.with_value("-o", early_object(compile)), cx)
 }
 
 /// Makes the real object: from the early one if it can, and otherwise by running the job again.
@@ -65,8 +67,8 @@ pub fn splice(compile: &Compile, cx: &StepContext) -> Result<Output> {
 
 fn write_spliced(compile: &Compile) -> Result<()> {
     ensure!(fs::read_dir(compile.folder.join("early"))?.count() == 1);
-    let (object, bundle) =
-        (os::map(&early_object(compile))?, awaited_bundle(&compile.job).context("no bundle")?);
+    let object = os::map(&early_object(compile))?;
+    let bundle = awaited_bundle(&compile.job).context("no bundle")?;
     let elf = Elf::parse(&object)?;
     let section =
         elf.sections().find(|section| section.data() == Ok(PLACEHOLDER)).context("no placeholder")?;
@@ -75,7 +77,7 @@ fn write_spliced(compile: &Compile) -> Result<()> {
     );
 
     // As clang does, this replaces the old object, and never writes through another name of it.
-    let output = os::working_folder().join(compile.output().context("no output")?);
+    let output = os::working_folder().join(compile.output());
     let draft = os::draft_in(output.parent().unwrap_or(&output), b"")?;
     elf::write_with_section(&elf, section.index().0, &os::map(bundle)?, BufWriter::new(draft.as_file()))?;
     draft.persist(output)?;

@@ -6,9 +6,9 @@ use anyhow::{Context, Result, ensure};
 use memchr::memmem;
 
 use super::children::Output;
-use super::compile::before_count;
+use super::messages::before_count;
 use super::session::Session;
-use super::work::Work;
+use super::work::{Task, Work};
 use crate::rewrite::launch::CommandLine;
 
 /// No driver knows this flag, so each shows how it words and ends a failure.
@@ -28,8 +28,8 @@ pub fn last_words(
     let last_line = output.stderr.split_inclusive(|&byte| byte == b'\n').next_back().unwrap_or_default();
     let has_errors = memmem::find(&last_line[before_count(last_line).len()..], b"error").is_some();
     let is_compile_error = failed.compile().is_some() && has_errors && !says("unable to open output file");
-    let is_link_error = left_undone.is_empty() && matches!(failed, Work::HostLink(_));
-    ensure!(output.code == 1 && (is_compile_error || is_link_error), "{} failed", failed.tool());
+    let is_link_error = left_undone.is_empty() && matches!(failed.task, Task::HostLink);
+    ensure!(output.code == 1 && (is_compile_error || is_link_error), "{} failed", failed.job.tool());
 
     // After an error the driver skips all HIP code, and goes on with any other source.
     let source = failed.compile().map(|compile| compile.source());
@@ -59,10 +59,8 @@ pub fn last_words(
 /// The driver's line about a failed link, with the name and colours that it has in `sample`.
 fn link_error(sample: &[u8]) -> Option<Vec<u8>> {
     const RESET: &[u8] = b"\x1b[0m";
-    let (old, new) = (
-        format!("unknown argument: '{UNKNOWN_FLAG}'"),
-        "linker command failed with exit code 1 (use -v to see invocation)",
-    );
+    let old = format!("unknown argument: '{UNKNOWN_FLAG}'");
+    let new = "linker command failed with exit code 1 (use -v to see invocation)";
     sample
         .split_inclusive(|&byte| byte == b'\n')
         .find_map(|line| replace(line.strip_prefix(RESET).unwrap_or(line), &old, new))

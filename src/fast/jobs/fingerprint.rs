@@ -7,10 +7,13 @@ use std::ffi::{OsStr, OsString};
 use serde::{Deserialize, Serialize};
 
 use crate::base::cache::Key;
-use crate::base::text::list;
+use crate::base::text::first_few;
+use crate::fast::store;
 
 /// The reason for a miss where there is nothing to compare with.
 pub const FIRST_BUILD: &str = "it has not been built before";
+const CODE: &str = "the device code";
+pub const CODE_CHANGED: &str = "the device code changed";
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Fingerprint {
@@ -51,9 +54,13 @@ impl Fingerprint {
         *all = Key::new("splitcc input").word(&*all).bytes(digest.as_ref()).finish();
     }
 
-    /// `purpose` keeps different kinds of result apart. Change it when a kind's format changes.
+    pub fn add_code(&mut self, digest: impl AsRef<[u8]>) {
+        self.add_input(CODE, digest);
+    }
+
+    /// `purpose` keeps different kinds of result apart.
     pub fn key(&self, purpose: &str) -> String {
-        Key::new(purpose).bytes(&serde_json::to_vec(self).unwrap_or_default()).finish()
+        store::key(purpose).bytes(&serde_json::to_vec(self).unwrap_or_default()).finish()
     }
 
     /// How this differs from an earlier one. `typed` are the driver's arguments.
@@ -74,16 +81,23 @@ impl Fingerprint {
 }
 
 /// The driver makes many flags of one, as it does of `-ffast-math`, so this prefers those that were typed.
-fn flag_change(now: &[String], then: &[String], typed: &[OsString]) -> String {
+pub fn flag_change(now: &[String], then: &[String], typed: &[OsString]) -> String {
     let has_own_prefix = |flag: &String| flag.contains("-fsycl-unique-prefix=") && !then.contains(flag);
     if now.iter().filter(|flag| !then.contains(flag)).all(has_own_prefix) && now.iter().any(has_own_prefix) {
         return "icpx gives a static device variable or specialisation constant a new name in each compile"
             .to_owned();
     }
+    // The driver makes the unit id from all the other flags.
+    let [now, then] = [now, then]
+        .map(|flags| Vec::from_iter(flags.iter().filter(|flag| !flag.starts_with("-cuid=")).cloned()));
+    if now == then {
+        return "the unit id changed, which the driver makes from the whole command".to_owned();
+    }
     let describe = |flags: &[String], others: &[String], verb: &str| {
         let mut flags: Vec<&String> = flags.iter().filter(|flag| !others.contains(flag)).collect();
         let is_typed = |flag: &&String| {
-            let (joined, last) = (flag.replace(' ', ""), flag.rsplit(' ').next().unwrap_or_default());
+            let joined = flag.replace(' ', "");
+            let last = flag.rsplit(' ').next().unwrap_or_default();
             typed.iter().any(|word| word == joined.as_str() || word == last)
         };
         if flags.iter().any(is_typed) {
@@ -91,27 +105,12 @@ fn flag_change(now: &[String], then: &[String], typed: &[OsString]) -> String {
         }
         match flags[..] {
             [] => None,
-            [flag] => Some(format!("the flag {flag} was {verb}")),
-            _ => Some(format!("the flags {} were {verb}", list(flags))),
+            [flag] => Some(format!("the flag {} was {verb}", first_few([flag]))),
+            _ => Some(format!("the flags {} were {verb}", first_few(flags))),
         }
     };
-    match (describe(now, then, "added"), describe(then, now, "removed")) {
+    match (describe(&now, &then, "added"), describe(&then, &now, "removed")) {
         (Some(added), Some(removed)) => format!("{added}, and {removed}"),
         (added, removed) => added.or(removed).unwrap_or("the order of the flags changed".to_owned()),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_reason_names_the_flag_that_was_typed() {
-        let flags = |text: &str| text.split(',').map(str::to_owned).collect::<Vec<_>>();
-        let reason =
-            |now, then| flag_change(&flags(now), &flags(then), &["-ffast-math".into(), "-DA".into()]);
-        assert_eq!(reason("-O2,-menable-no-infs,-ffast-math", "-O2"), "the flag -ffast-math was added");
-        assert_eq!(reason("-O3,-D A", "-O2"), "the flag -D A was added, and the flag -O2 was removed");
-        assert_eq!(reason("-a,-b", "-b,-a"), "the order of the flags changed");
     }
 }

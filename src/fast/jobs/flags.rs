@@ -14,17 +14,13 @@ pub enum Effect {
     Label,
     /// It names a file that an earlier job makes, or a later one reads.
     Handover,
-    UserFolder,
     SystemFolder,
     Macro,
     /// A file that is read before the source.
     ForcedInclude,
-    /// Only the front end reads it, so all that it does is in the front end's output.
+    /// Only the front end reads it, so all that it does is in the front end's output, messages and depfile.
     FrontEnd,
-    Depfile,
     Warning,
-    /// How messages look.
-    Style,
     /// It shapes the code, and a back end that starts from bitcode reads it as the whole job would.
     Code,
     /// It shapes the code or its remarks, and a back end that starts from bitcode would miss it. The back
@@ -47,7 +43,7 @@ impl Effect {
 }
 
 /// `name:` takes the next word, and `name*` is a prefix. The first match counts.
-const TABLE: [(Effect, &str); 16] = [
+const TABLE: [(Effect, &str); 13] = [
     (Effect::Action, "-cc1 -emit-obj -emit-llvm-bc -emit-llvm-uselists"),
     (
         Effect::Label,
@@ -56,10 +52,9 @@ const TABLE: [(Effect, &str); 16] = [
     ),
     (
         Effect::Handover,
-        "-fcuda-include-gpubinary: -fembed-offload-object=* -fsycl-int-header=* -fsycl-int-footer=*
+        "-fcuda-include-gpubinary: -foffload-include-binary: -fembed-offload-object=* -fsycl-int-header=* -fsycl-int-footer=*
          -include-internal-header: -include-internal-footer: -dependency-filter:",
     ),
-    (Effect::UserFolder, "-I: -I* -iquote:"),
     (
         Effect::SystemFolder,
         "-isystem: -idirafter: -internal-isystem: -internal-externc-isystem: -c-isystem: -cxx-isystem:",
@@ -71,11 +66,11 @@ const TABLE: [(Effect, &str); 16] = [
         "-mlink-builtin-bitcode: -mlink-bitcode-file: -resource-dir: -isysroot: -std=* -pthread -aux-target-cpu:
          -aux-target-feature: -fmacro-prefix-map=* -ffile-reproducible -frandom-seed=* -source-date-epoch:
          -fconstexpr-* -ftemplate-* -fbracket-depth* -fdeprecated-macro -fvisibility-inlines-hidden -fno-rtti
-         -nostdinc++ -nostdsysteminc -nobuiltininc",
+         -nostdinc++ -nostdsysteminc -nobuiltininc -I: -I* -iquote:
+         -dependency-file: -MT: -MP -sys-header-deps -module-file-deps -fdepfile-entry=*
+         -fcolor-diagnostics -fmessage-length=* -fansi-escape-codes -fdiagnostics-show-*",
     ),
-    (Effect::Depfile, "-dependency-file: -MT: -MP -sys-header-deps -module-file-deps -fdepfile-entry=*"),
     (Effect::Warning, "-W* -w -pedantic* -ferror-limit: -fmacro-backtrace-limit*"),
-    (Effect::Style, "-fcolor-diagnostics -fmessage-length=* -fansi-escape-codes -fdiagnostics-show-*"),
     (
         Effect::Code,
         "-triple: -aux-triple: -target-cpu: -target-feature: -mllvm: -O* -vectorize-* -funroll-loops
@@ -91,7 +86,7 @@ const TABLE: [(Effect, &str); 16] = [
          -fgnuc-version=* -fskip-odr-check-in-gmf -fcxx-exceptions -fexceptions -fsized-deallocation
          -fno-implicit-modules -relaxed-aliasing -fwrapv* -fwarn-stack-size=* -fopenmp -fno-rounding-math
          -fmath-errno -ffp-contract=off -ffp-contract=on -ffp-contract=fast-honor-pragmas -fdenormal-fp-math*
-         -munsafe-fp-atomics -fatomic-*",
+         -munsafe-fp-atomics -fatomic-* -tune-cpu: -flto=* -flto-unit -mxnack -mno-xnack -msramecc -mno-sramecc",
     ),
     (
         Effect::WholeJobOnly,
@@ -167,6 +162,11 @@ pub fn first_with<'a>(job: &'a Job, effects: &[Effect]) -> Option<Flag<'a>> {
     of(job).find(|flag| effects.contains(&flag.effect))
 }
 
+/// Whether the job may write more than its output and its depfile.
+pub fn writes_more(job: &Job) -> bool {
+    first_with(job, &[Effect::Writes, Effect::Opaque, Effect::DriverOnly]).is_some()
+}
+
 /// The job with only the flags that `keep` takes, then the `added` words, and then its source.
 pub fn edit<Word: AsRef<OsStr>>(
     job: &Job,
@@ -176,12 +176,8 @@ pub fn edit<Word: AsRef<OsStr>>(
     let kept =
         of(job).filter(|flag| flag.name() == "-cc1" || keep(flag)).flat_map(|flag| flag.words).cloned();
     let added = added.into_iter().map(|word| word.as_ref().to_owned());
-    Job([job.program().to_owned()]
-        .into_iter()
-        .chain(kept)
-        .chain(added)
-        .chain(job.0.last().cloned())
-        .collect())
+    let program = std::iter::once(job.program().to_owned());
+    Job(program.chain(kept).chain(added).chain([source(job).into()]).collect())
 }
 
 pub fn source(job: &Job) -> &Path {
@@ -192,29 +188,4 @@ pub fn with_source(mut job: Job, source: impl Into<OsString>) -> Job {
     job.0.pop();
     job.0.push(source.into());
     job
-}
-
-/// A path as the job's debug info has it, after any `-fdebug-prefix-map=OLD=NEW` or the like.
-pub fn map_prefix(job: &Job, flag: &str, path: &OsStr) -> OsString {
-    let mapped = job.args().iter().rev().find_map(|word| {
-        let (old, new) = after(word, flag)?.to_str()?.split_once('=')?;
-        Some([new.as_ref(), after(path, old)?].into_iter().collect())
-    });
-    mapped.unwrap_or_else(|| path.to_owned())
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_value_is_never_read_as_a_flag() {
-        let job = Job("clang -cc1 -MT -Wall -DA -I -O2 -ffp-contract=fast -x hip k.hip"
-            .split(' ')
-            .map(Into::into)
-            .collect());
-        let effects: Vec<Effect> = of(&job).map(|flag| flag.effect).collect();
-        use Effect::*;
-        assert_eq!(effects, [Action, Depfile, Macro, UserFolder, WholeJobOnly, Label]);
-    }
 }

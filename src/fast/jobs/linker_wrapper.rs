@@ -9,17 +9,17 @@ use std::io::{Write, stderr, stdout};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use super::children::Output;
-use super::reuse;
 use super::session::{Session, StepContext};
 use super::slots::Slots;
 use crate::base::os;
 use crate::base::settings::Jobs;
 use crate::base::variables::Variables;
 use crate::fast::method::JobSettings;
+use crate::fast::reuse;
 use crate::fast::store::Store;
 use crate::fast::store::records::Kind;
 use crate::rewrite::argument::job::Job;
@@ -42,23 +42,20 @@ struct Order {
 /// The linker that the wrapper would use, and the start of the flag that names another.
 pub fn real_linker(job: &Job) -> Result<(PathBuf, String)> {
     const INSIDE: &str = "this clang-linker-wrapper generates the code inside itself";
-    let for_devices = job
-        .args()
-        .iter()
-        .filter_map(|word| word.to_str()?.strip_prefix(FOR_DEVICE_COMPILER)?.split_once('='));
-    let (triples, flags): (Vec<&str>, Vec<&str>) = for_devices.unzip();
-    let triple = triples
-        .first()
-        .filter(|first| first.starts_with("amd") && triples.iter().all(|other| other == *first));
-    let triple = triple.context(INSIDE)?;
+    // Each is `TRIPLE=FLAG`, or a flag for every triple.
+    let for_devices = job.args().iter().filter_map(|word| word.to_str()?.strip_prefix(FOR_DEVICE_COMPILER));
+    let (mut triples, flags): (Vec<&str>, Vec<&str>) = for_devices
+        .map(|value| value.split_once('=').filter(|_| !value.starts_with('-')).unwrap_or(("", value)))
+        .unzip();
+    triples.retain(|triple| !triple.is_empty());
+    triples.dedup();
+    let [triple] = triples[..] else { bail!(INSIDE) };
+    ensure!(triple.starts_with("amd"), INSIDE);
     let picks_linker =
         |flag: &&str| ["-fuse-ld", "--ld-path", "-B"].iter().any(|start| flag.starts_with(start));
     ensure!(!flags.iter().any(picks_linker), "the command picks its own device linker");
-    let linker = Path::new(job.program()).canonicalize().map(|wrapper| wrapper.with_file_name(LINKER));
-    let linker = linker
-        .ok()
-        .filter(|linker| linker.exists())
-        .context("clang-linker-wrapper has no ld.lld beside it")?;
+    let linker = Path::new(job.program()).canonicalize()?.with_file_name(LINKER);
+    ensure!(linker.exists(), "clang-linker-wrapper has no ld.lld beside it");
     Ok((linker, format!("{FOR_DEVICE_COMPILER}{triple}=--ld-path=")))
 }
 
@@ -78,18 +75,14 @@ pub(super) fn run(job: &Job, cx: &StepContext) -> Result<Output> {
     }
 
     let reports = cx.new_folder()?;
-    match session
-        .settings
-        .speed
-        .incremental
-        .then(|| session.store().and_then(|store| Ok((store, real_linker(job)?))))
-    {
+    let can_reuse = || session.store().and_then(|store| Ok((store.clone(), real_linker(job)?)));
+    match session.settings.speed.incremental.then(can_reuse) {
         Some(Ok((store, (linker, flag)))) => {
             let link = cx.new_folder()?.join(LINKER);
             os::symlink(std::env::current_exe()?, &link)?;
-            let (settings, store, scratch) =
-                (session.settings.clone(), store.clone(), session.scratch.clone());
-            let order = Order { linker, settings, store, scratch, reports: reports.clone() };
+            let settings = session.settings.clone();
+            let order =
+                Order { linker, settings, store, scratch: session.scratch.clone(), reports: reports.clone() };
             command.env(VARIABLE, serde_json::to_string(&order)?).arg(format!("{flag}{}", link.display()));
         }
         Some(Err(obstacle)) if session.settings.sources.is_empty() => {
@@ -99,6 +92,12 @@ pub(super) fn run(job: &Job, cx: &StepContext) -> Result<Output> {
     }
     command.args(job.args());
     let output = cx.run_command(command)?;
+    // lld places a message about an asm statement by its offset in the sources, which padding has moved.
+    let may_be_moved = session.settings.speed.precompile && !session.settings.sources.is_empty();
+    ensure!(
+        !may_be_moved || memchr::memmem::find(&output.stderr, b" at line ").is_none(),
+        "the linker has a message about an asm statement"
+    );
     let mut paths: Vec<PathBuf> = fs::read_dir(reports)?.flatten().map(|entry| entry.path()).collect();
     paths.sort();
     for path in paths {
@@ -114,10 +113,8 @@ pub fn link(order: &str, args: &[OsString]) -> Result<u8> {
     let session =
         Session::new(settings, Ok(store), &scratch, Slots::new(Jobs::Count(1), &Variables::default()));
     let output = reuse::link::link(&Job([&[linker.into()], args].concat()), &session.context(0))?;
-    fs::write(
-        reports.join(format!("{:010}", std::process::id())),
-        serde_json::to_vec(&session.take_report())?,
-    )?;
+    let report = serde_json::to_vec(&session.take_report())?;
+    fs::write(reports.join(format!("{:010}", std::process::id())), report)?;
     stdout().write_all(&output.stdout)?;
     stderr().write_all(&output.stderr)?;
     Ok(u8::from(!output.succeeded()))

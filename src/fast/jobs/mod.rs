@@ -1,36 +1,33 @@
 //! Runs a driver's jobs in its place, so that they run side by side and unchanged results are reused.
 //!
 //! ```text
-//! -### ── listing ── read ──> steps ── schedule ── work ──> a transcript, and a record
+//! -### ── ask_driver ── read ──> steps ── schedule ── work ──> a transcript, and a record
 //! ```
 //!
 //! Whatever is not fully understood, and any failure but a plain compile or link error, goes back to the
 //! driver.
 
-mod children;
-mod compile;
+pub mod ask_driver;
+pub mod children;
+pub mod compile;
+pub mod cut;
 mod early_host;
 mod failure;
-mod fingerprint;
-mod flags;
-#[cfg(any(test, fuzzing))]
-pub mod fuzz;
+pub mod fingerprint;
+pub mod flags;
 pub mod linker_wrapper;
-pub mod listing;
-mod mutex;
-mod named_files;
-mod observe;
-mod pause;
+pub mod messages;
 mod read;
-mod reuse;
-mod schedule;
-mod scratch;
-mod session;
-mod slots;
+pub mod schedule;
+pub mod scratch;
+pub mod session;
+pub mod slots;
+pub mod threads;
 mod tools;
-mod transcript;
-mod trial;
+pub mod transcript;
+pub mod trial;
 mod unique_prefix;
+mod unit_id;
 mod work;
 
 use std::path::Path;
@@ -38,13 +35,12 @@ use std::time::Instant;
 
 use anyhow::Result;
 
-use crate::base::cache;
-use crate::base::cache::Untrusted;
+use super::method::JobSettings;
+use super::store::records::Record;
+use super::store::{self, Store};
+use crate::base::cache::{self, Untrusted};
 use crate::base::os::{self, Signal, Signals};
 use crate::base::variables::Variables;
-use crate::fast::method::JobSettings;
-use crate::fast::store::Store;
-use crate::fast::store::records::Record;
 use crate::rewrite::launch::CommandLine;
 use scratch::Scratch;
 use session::Session;
@@ -56,6 +52,12 @@ pub enum Ending {
     Signalled(Signal),
     /// Nothing has been printed. The driver must run the command, for this reason.
     LeftToDriver(anyhow::Error),
+}
+
+impl Ending {
+    fn of(driver: &children::Output) -> Self {
+        driver.signal.map_or(Self::Exited(driver.code as u8), Self::Signalled)
+    }
 }
 
 /// `record` learns what was reused, or why the driver had to run the command.
@@ -73,15 +75,14 @@ pub fn run(
         session.ending_on(&signals, || {
             let result = run_steps(command, &session).inspect_err(|_| session.forget_savings_from(0));
             session.report_to(record, start.elapsed().as_secs_f64());
-            result.or_else(|reason| {
-                record.plain = Some(format!("{reason:#}"));
+            match result {
                 // If nothing has been printed, the driver can replace this process.
-                if !session.transcript.start_over() {
-                    return Err(reason);
+                Err(reason) if session.transcript.start_over() => {
+                    record.plain = Some(format!("{reason:#}"));
+                    Ok(Ending::of(&failure::hand_back(command, &session)?))
                 }
-                let output = failure::hand_back(command, &session)?;
-                Ok(output.signal.map_or(Ending::Exited(output.code as u8), Ending::Signalled))
-            })
+                result => result,
+            }
         })
     };
     attempt().unwrap_or_else(|reason| {
@@ -93,9 +94,9 @@ pub fn run(
 /// For `explain`: what [`run`] would do with this command's jobs, or why it would leave them to the driver.
 pub fn survey(command: &CommandLine, settings: &JobSettings, variables: &Variables) -> Result<String> {
     let (session, _scratch) = open_session(command, settings, variables)?;
-    let listing = listing::ask(command, &session)?;
+    let listing = ask_driver::ask(command, &session)?;
     let count = listing.jobs.len();
-    read::unit_id::choose(&listing, &session)?;
+    unit_id::listed(&listing, &session)?;
     let steps = read::steps(listing, &session)?;
     let works: Vec<&Work> = steps.iter().map(|step| &step.work).collect();
     let reuse = work::describe_reuse(&works, &session);
@@ -135,9 +136,9 @@ fn open_store(settings: &JobSettings, variables: &Variables) -> Result<Result<St
 
 /// An error means that the driver must run the command.
 fn run_steps(command: &CommandLine, session: &Session) -> Result<Ending> {
-    let mut listing = listing::ask(command, session)?;
+    let mut listing = ask_driver::ask(command, session)?;
     let drivers_warnings = std::mem::take(&mut listing.messages);
-    read::unit_id::replace(&mut listing, command, session)?;
+    unit_id::use_drivers(&mut listing, command, session)?;
     let prefixes = unique_prefix::take_spares(&mut listing.jobs, session);
     let steps = read::steps(listing, session)?;
     session.transcript.start(&drivers_warnings);
@@ -163,14 +164,11 @@ fn run_steps(command: &CommandLine, session: &Session) -> Result<Ending> {
     done.iter().filter_map(|work| work.compile()).try_for_each(|compile| compile.publish_depfile())?;
     if let Some(output) = &last_words {
         // The driver removes the output of the job that failed, and no other.
-        done.last().and_then(|work| work.output()).into_iter().for_each(remove_ordinary_file);
+        let written = done.last().and_then(|work| work.job.value("-o")).map(Path::new);
+        if let Some(path) = written.filter(|path| path.is_file()) {
+            let _ = std::fs::remove_file(path);
+        }
         session.transcript.finish(done.len() - 1, output);
     }
     Ok(Ending::Exited(u8::from(last_words.is_some())))
-}
-
-fn remove_ordinary_file(path: &Path) {
-    if path.is_file() {
-        let _ = std::fs::remove_file(path);
-    }
 }

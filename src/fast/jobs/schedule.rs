@@ -45,7 +45,8 @@ pub fn run<Work: Sync, Stopped>(
     let mut results: Vec<Option<Result<Output>>> = steps.iter().map(|_| None).collect();
     let has_succeeded =
         |result: &Option<Result<Output>>| matches!(result, Some(Ok(output)) if output.succeeded());
-    let (mut waiting, mut running) = (Vec::from_iter(0..steps.len()), 0);
+    let mut waiting = Vec::from_iter(0..steps.len());
+    let mut running = 0;
     let (sender, receiver) = mpsc::channel();
     let start = Instant::now();
 
@@ -78,42 +79,4 @@ pub fn run<Work: Sync, Stopped>(
     let count =
         results.iter().position(|result| !has_succeeded(result)).map_or(steps.len(), |failed| failed + 1);
     results.into_iter().take(count).map(|result| result.context("a step never ran")?).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use std::sync::Mutex;
-
-    use super::*;
-    use crate::base::settings::Jobs;
-    use crate::base::variables::Variables;
-
-    /// Each step sleeps for its milliseconds, and fails if they are odd.
-    fn order_of_ends(steps: &[Step<u64>]) -> (Vec<usize>, Vec<i32>) {
-        let ends = Mutex::new(Vec::new());
-        let perform = |rank, &time: &u64| {
-            std::thread::sleep(Duration::from_millis(time));
-            ends.lock().unwrap().push(rank);
-            Ok(Output { code: time as i32 % 2, ..Output::default() })
-        };
-        let outputs = run(steps, &Slots::new(Jobs::Count(4), &Variables::default()), perform, drop).unwrap();
-        (ends.into_inner().unwrap(), outputs.iter().map(|output| output.code).collect())
-    }
-
-    #[test]
-    fn a_step_waits_only_for_its_inputs() {
-        let steps = [
-            Step { outputs: vec!["a".into()], ..Step::new(500) },
-            Step { inputs: vec!["a".into()], ..Step::new(0) },
-            Step::new(0),
-            Step { waits_for_all: true, ..Step::new(0) },
-        ];
-        assert_eq!(order_of_ends(&steps), (vec![2, 0, 1, 3], vec![0; 4]));
-    }
-
-    #[test]
-    fn the_first_failure_in_order_is_the_one_that_counts() {
-        let steps = [Step::new(501), Step::new(1), Step { waits_for_all: true, ..Step::new(0) }];
-        assert_eq!(order_of_ends(&steps), (vec![1, 0], vec![1]));
-    }
 }

@@ -27,16 +27,14 @@ impl Scratch {
     /// This also removes the folders that a killed splitcc has left.
     pub fn new() -> Result<Self> {
         let parent = std::path::absolute(std::env::temp_dir())?;
-        let others = fs::read_dir(&parent).into_iter().flatten().flatten();
-        for other in
-            others.filter(|other| other.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes()))
-        {
-            let is_own = other
-                .metadata()
-                .map(FileFacts::from)
-                .is_ok_and(|facts| facts.is_folder && !facts.is_another_users);
-            let lock = || File::options().write(true).open(other.path().join(LOCK));
-            if is_own && lock().is_ok_and(|file| file.try_lock().is_ok()) {
+        for other in fs::read_dir(&parent).into_iter().flatten().flatten() {
+            let is_scratch = other.file_name().as_encoded_bytes().starts_with(PREFIX.as_bytes());
+            let is_own = |facts: FileFacts| facts.is_folder && !facts.is_another_users;
+            let is_unlocked = || {
+                let lock = File::options().write(true).open(other.path().join(LOCK));
+                lock.is_ok_and(|file| file.try_lock().is_ok())
+            };
+            if is_scratch && other.metadata().map(FileFacts::from).is_ok_and(is_own) && is_unlocked() {
                 let _ = fs::remove_dir_all(other.path());
             }
         }

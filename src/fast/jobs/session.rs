@@ -1,20 +1,20 @@
 //! What all the steps of one command share, and what each step knows besides.
 
+use std::collections::BTreeSet;
 use std::ffi::{OsStr, OsString};
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
-use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 use serde::{Deserialize, Serialize};
 
 use super::children::{Children, Output, Watch};
-use super::mutex::lock;
 use super::slots::Slots;
-use super::tools::Tools;
+use super::threads::{lock, with_ticks};
+use super::tools;
 use super::transcript::Transcript;
 use crate::base::os::Signals;
 use crate::fast::method::JobSettings;
@@ -32,36 +32,51 @@ pub struct Session {
     pub slots: Slots,
     pub children: Children,
     pub transcript: Transcript,
-    tools: Tools,
     /// The driver's arguments, so that a reason can name a flag as the user wrote it.
     pub typed: Vec<OsString>,
     report: Mutex<Report>,
+    /// The files that the command writes for the user.
+    pub users_files: Mutex<BTreeSet<PathBuf>>,
 }
 
 /// What has been reused so far.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Report {
-    /// Each with the rank of its step, and the seconds that its reuse saved.
-    steps: Vec<(usize, Reuse, f64)>,
+    steps: Vec<Noted>,
     /// What the jobs that the driver would have run too have taken now.
     job_seconds: f64,
     cannot_keep: Option<String>,
 }
 
-/// The seconds that a reused result took when it was made, or else why it was not reused.
-pub type Verdict = std::result::Result<f64, String>;
+#[derive(Serialize, Deserialize)]
+struct Noted {
+    rank: usize,
+    reuse: Reuse,
+    saved: f64,
+}
+
+/// What reuse has saved, or else why a result was not reused.
+pub type Verdict = std::result::Result<Saving, String>;
+
+#[derive(Default)]
+pub struct Saving {
+    /// What the reused work took when it was done.
+    pub seconds: f64,
+    /// See [`Reuse::limit`].
+    pub limit: Option<String>,
+}
 
 impl Session {
     pub fn new(settings: JobSettings, store: Result<Store, String>, scratch: &Path, slots: Slots) -> Self {
         let cannot_keep = store.clone().err().filter(|_| settings.speed.uses_the_store());
         Self {
+            transcript: Transcript::new(settings.is_checked()),
             settings,
             store,
             scratch: scratch.to_owned(),
             slots,
             children: Children::default(),
-            transcript: Transcript::default(),
-            tools: Tools::default(),
+            users_files: Mutex::default(),
             typed: Vec::new(),
             report: Mutex::new(Report { cannot_keep, ..Report::default() }),
         }
@@ -84,14 +99,15 @@ impl Session {
         std::mem::take(&mut lock(&self.report))
     }
 
-    /// `seconds` is what the command has taken. The driver would have taken as long as the jobs that ran and the
-    /// work that was reused, so any time beyond those jobs' is splitcc's own, and was not saved.
+    /// `seconds` is what the command has taken. The driver would have run the jobs in turn, and done the
+    /// work that was reused too.
     pub fn report_to(&self, record: &mut Record, seconds: f64) {
         let Report { mut steps, job_seconds, cannot_keep } = self.take_report();
-        steps.sort_by_key(|(rank, reuse, _)| (*rank, reuse.kind == Kind::Headers));
-        let reused: f64 = steps.iter().map(|step| step.2).sum();
-        record.saved = 0.0 + (reused - (seconds - job_seconds).max(0.0)).max(0.0);
-        (record.steps, record.cannot_keep) = (steps.into_iter().map(|step| step.1).collect(), cannot_keep);
+        steps.sort_by_key(|step| (step.rank, step.reuse.kind == Kind::Headers));
+        let reused: f64 = steps.iter().map(|step| step.saved).sum();
+        record.saved = (reused + job_seconds - seconds).max(0.0);
+        record.steps = steps.into_iter().map(|step| step.reuse).collect();
+        record.cannot_keep = cannot_keep;
     }
 
     pub fn note_job_time(&self, seconds: f64) {
@@ -100,7 +116,9 @@ impl Session {
 
     /// Reuse saves nothing in a step that the driver would never have reached, or has had to run again.
     pub fn forget_savings_from(&self, rank: usize) {
-        lock(&self.report).steps.iter_mut().filter(|step| step.0 >= rank).for_each(|step| step.2 = 0.0);
+        for step in lock(&self.report).steps.iter_mut().filter(|step| step.rank >= rank) {
+            step.saved = 0.0;
+        }
     }
 
     /// Puts an entry in the store.
@@ -114,30 +132,24 @@ impl Session {
 
     /// A digest of a program and its libraries.
     pub fn tool(&self, program: &OsStr) -> Result<String> {
-        self.tools.digest(program, &self.store()?.folder)
+        tools::digest(program, &self.store()?.folder)
     }
 
     /// Does `work`. If a signal comes meanwhile, this ends every child, removes the temporary files and
     /// ends the process. It does not wait for `work`, which may be blocked on a full pipe.
     pub fn ending_on<T>(&self, signals: &Signals, work: impl FnOnce() -> T) -> T {
-        let (working, done) = mpsc::channel::<()>();
-        std::thread::scope(|scope| {
-            scope.spawn(move || {
-                let is_working =
-                    || done.recv_timeout(Duration::from_millis(20)) == Err(RecvTimeoutError::Timeout);
-                while signals.caught().is_none() && is_working() {}
-                if let Some(signal) = signals.caught() {
-                    self.children.end_all();
-                    self.slots.give_back_all();
-                    // A step may still be adding a file.
-                    let _ = (0..10).any(|_| std::fs::remove_dir_all(&self.scratch).is_ok());
-                    std::process::exit(signal.end_this_process().into());
-                }
-            });
-            let result = work();
-            drop(working);
-            result
-        })
+        let end_if_signalled = || {
+            if let Some(signal) = signals.caught() {
+                self.children.end_all();
+                self.slots.give_back_all();
+                // A step may still be adding a file.
+                let _ = (0..10).any(|_| std::fs::remove_dir_all(&self.scratch).is_ok());
+                std::process::exit(signal.end_this_process().into());
+            }
+        };
+        let result = with_ticks(Duration::from_millis(20), end_if_signalled, work);
+        end_if_signalled();
+        result
     }
 }
 
@@ -169,16 +181,17 @@ impl StepContext<'_> {
 
     /// Notes what became of one result. A pass that runs twice counts its headers once, as they were last.
     pub fn note(&self, kind: Kind, target: &str, verdict: Verdict) {
-        let saved = *verdict.as_ref().unwrap_or(&0.0);
-        let reuse = Reuse { kind, target: target.to_owned(), reused: verdict.is_ok(), reason: verdict.err() };
+        let reason = verdict.as_ref().err().cloned();
+        let Saving { seconds: saved, limit } = verdict.unwrap_or_default();
+        let reuse = Reuse { kind, target: target.to_owned(), reused: reason.is_none(), reason, limit };
         let steps = &mut lock(&self.session.report).steps;
-        steps.retain(|(rank, old, _)| (*rank, old.kind, kind) != (self.rank, Kind::Headers, Kind::Headers));
-        steps.push((self.rank, reuse, saved));
+        steps.retain(|old| !(kind == Kind::Headers && old.reuse.kind == kind && old.rank == self.rank));
+        steps.push(Noted { rank: self.rank, reuse, saved });
     }
 
     /// Takes in the report of another splitcc that worked for this step.
     pub fn note_all(&self, report: Report) {
-        let steps = report.steps.into_iter().map(|(_, reuse, saved)| (self.rank, reuse, saved));
+        let steps = report.steps.into_iter().map(|step| Noted { rank: self.rank, ..step });
         let own = &mut *lock(&self.session.report);
         own.steps.extend(steps);
         own.cannot_keep = own.cannot_keep.take().or(report.cannot_keep);

@@ -3,9 +3,9 @@
 use std::fs::File;
 use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{LazyLock, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 
-use super::mutex::lock;
+use super::threads::lock;
 use crate::base::os::Process;
 use crate::base::settings::Jobs;
 use crate::base::text::file_name;
@@ -32,7 +32,7 @@ enum Source {
     /// The user named a number, and nothing else governs the build.
     Free,
     /// A jobserver: a pipe that holds one byte for each free token.
-    Jobserver(File),
+    Jobserver(Arc<File>),
     /// One lock file for each core, shared by every splitcc that uses this cache folder. With as many
     /// compiles running as there are cores, none gets a second job.
     Cores { folder: PathBuf, _own: Option<File> },
@@ -42,8 +42,16 @@ enum Source {
 
 enum Token {
     Free,
-    Byte(u8),
+    Byte { byte: u8, pipe: Arc<File> },
     Core { _lock: File },
+}
+
+impl Drop for Token {
+    fn drop(&mut self) {
+        if let Self::Byte { byte, pipe } = self {
+            let _ = pipe.write_all(&[*byte]);
+        }
+    }
 }
 
 /// It is given back when it is dropped.
@@ -53,7 +61,7 @@ impl Drop for Slot<'_> {
     fn drop(&mut self) {
         let mut taken = lock(&self.0.taken);
         taken.count -= 1;
-        self.0.give_back(taken.tokens.pop());
+        taken.tokens.pop();
     }
 }
 
@@ -67,7 +75,7 @@ impl Slots {
     pub fn new(jobs: Jobs, variables: &Variables) -> Self {
         let source = match (jobserver(variables), jobs) {
             (_, Jobs::Count(1)) => Source::Empty,
-            (Some(pipe), _) => pipe.map_or(Source::Empty, Source::Jobserver),
+            (Some(pipe), _) => pipe.map(Arc::new).map_or(Source::Empty, Source::Jobserver),
             (None, Jobs::Count(_)) => Source::Free,
             (None, Jobs::Auto) => {
                 match cache::open(variables).and_then(|cache| cache::open_at(cache.join("cores"))) {
@@ -87,7 +95,6 @@ impl Slots {
             // A busy build asks this many times a second, and the free memory is slow to read, so that comes last.
             let token = (taken.count < limit).then(|| self.take_token())??;
             if self.jobs == Jobs::Auto && os::free_memory() < MEMORY_FOR_A_JOB * (taken.count as u64 + 1) {
-                self.give_back(Some(token));
                 return None;
             }
             taken.tokens.push(token);
@@ -101,7 +108,10 @@ impl Slots {
             Source::Free => Some(Token::Free),
             Source::Jobserver(pipe) => {
                 let mut byte = [0];
-                (&*pipe).read_exact(&mut byte).ok().map(|()| Token::Byte(byte[0]))
+                (&**pipe)
+                    .read_exact(&mut byte)
+                    .ok()
+                    .map(|()| Token::Byte { byte: byte[0], pipe: pipe.clone() })
             }
             Source::Cores { folder, .. } if os::has_an_idle_core() => {
                 lock_a_core(folder).map(|lock| Token::Core { _lock: lock })
@@ -110,17 +120,9 @@ impl Slots {
         }
     }
 
-    fn give_back(&self, token: Option<Token>) {
-        if let (Some(Token::Byte(byte)), Source::Jobserver(pipe)) = (token, &self.source) {
-            let _ = (&*pipe).write_all(&[byte]);
-        }
-    }
-
     /// For a process that a signal is ending: a token that it kept would be lost to the whole build.
     pub fn give_back_all(&self) {
-        std::mem::take(&mut lock(&self.taken).tokens)
-            .into_iter()
-            .for_each(|token| self.give_back(Some(token)));
+        lock(&self.taken).tokens.clear();
     }
 }
 

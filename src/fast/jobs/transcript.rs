@@ -8,9 +8,8 @@ use std::io::{Write, stderr, stdout};
 use std::sync::Mutex;
 
 use super::children::Output;
-use super::mutex::lock;
+use super::threads::lock;
 
-#[derive(Default)]
 pub struct Transcript(Mutex<State>);
 
 #[derive(Default)]
@@ -18,6 +17,8 @@ struct State {
     steps: Vec<StepText>,
     /// The rank of the first step that has not succeeded.
     current: usize,
+    /// Under `--check`, what would have been printed.
+    held: Option<Output>,
 }
 
 #[derive(Default)]
@@ -60,6 +61,19 @@ impl Text {
 }
 
 impl Transcript {
+    /// One that `is_held` prints nothing, until [`Self::take_held`].
+    pub fn new(is_held: bool) -> Self {
+        Self(Mutex::new(State { held: is_held.then(Output::default), ..State::default() }))
+    }
+
+    /// All that it has held back. It then starts afresh, and prints.
+    pub fn take_held(&self) -> Output {
+        let mut state = lock(&self.0);
+        let Some(held) = state.held.take() else { return Output::default() };
+        *state = State { current: 1, ..State::default() };
+        held
+    }
+
     /// Prints the driver's own warnings, which come before any job's.
     pub fn start(&self, warnings: &[u8]) {
         let mut state = lock(&self.0);
@@ -94,6 +108,7 @@ impl Transcript {
     /// Makes all that has been printed the start of step 0's text, for a run of the whole command. Says
     /// whether there was any.
     pub fn start_over(&self) -> bool {
+        self.take_held();
         let mut state = lock(&self.0);
         let mut all = StepText::default();
         for step in &state.steps {
@@ -103,7 +118,7 @@ impl Transcript {
             }
         }
         let has_printed = all.stdout.printed + all.stderr.printed > 0;
-        *state = State { steps: vec![StepText::default(), all], current: 1 };
+        *state = State { steps: vec![StepText::default(), all], current: 1, held: None };
         has_printed
     }
 }
@@ -117,34 +132,17 @@ impl State {
 
     fn print(&mut self) {
         while let Some(step) = self.steps.get_mut(self.current) {
-            step.stderr.print(stderr());
-            step.stdout.print(stdout());
+            if let Some(held) = &mut self.held {
+                step.stderr.print(&mut held.stderr);
+                step.stdout.print(&mut held.stdout);
+            } else {
+                step.stderr.print(stderr());
+                step.stdout.print(stdout());
+            }
             if !step.has_succeeded {
                 break;
             }
             self.current += 1;
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn printed(runs: &[&str]) -> String {
-        let (mut text, mut stream) = (Text::default(), Vec::new());
-        for run in runs {
-            text.said = 0;
-            text.say(run.as_bytes());
-            text.print(&mut stream);
-        }
-        String::from_utf8(stream).unwrap()
-    }
-
-    #[test]
-    fn a_second_run_prints_only_what_is_new() {
-        assert_eq!(printed(&["a\nb\n", "a\n", "a\nb\nc\n"]), "a\nb\nc\n");
-        assert_eq!(printed(&["a\nb\n", "a\nc\n"]), "a\nb\nc\n");
-        assert_eq!(printed(&["a\n\x1b[0m", "a\n\x1b[0mb\n"]), "a\n\x1b[0mb\n");
     }
 }

@@ -3,7 +3,7 @@
 //! icpx draws a new one for each compile, since no two objects of a program may use the same. A paused compiler
 //! cannot be given a new one. So a command's prefix is kept for its next run, but only while no object has used it.
 
-use std::ffi::OsString;
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use memchr::memmem;
@@ -38,25 +38,19 @@ impl SparePrefix {
 
 /// Gives each source's jobs the prefix that its last compile has left unused, if there is one.
 pub fn take_spares(jobs: &mut [Job], session: &Session) -> Vec<SparePrefix> {
-    let mut spares: Vec<(OsString, SparePrefix)> = Vec::new();
+    // They are by the prefix that icpx has drawn, which a source's jobs share.
+    let mut spares = HashMap::new();
     for job in jobs.iter_mut().filter(|_| session.settings.speed.precompile) {
-        let Some(drawn) = job.joined(FLAG).map(OsString::from) else { continue };
-        let index = spares.iter().position(|spare| spare.0 == drawn).unwrap_or(spares.len());
-        if index == spares.len() {
-            let mut key = Key::new("splitcc spare prefix 1");
-            let key = key
-                .word(os::working_folder())
-                .word(flags::source(job))
-                .words(&session.settings.output)
-                .word(index.to_string())
-                .finish();
+        let Some(drawn) = job.joined(FLAG) else { continue };
+        let mut key = Key::new("splitcc spare prefix");
+        key.word(os::working_folder()).word(flags::source(job)).words(&session.settings.output);
+        let key = key.word(spares.len().to_string()).finish();
+        let spare = spares.entry(drawn.to_owned()).or_insert_with(|| {
             let kept = session.store().ok().and_then(|store| store.take(Shelf::Notes, &key));
-            let prefix = kept.unwrap_or(drawn.display().to_string());
-            spares.push((drawn, SparePrefix { key, prefix, footers: Vec::new() }));
-        }
-        let spare = &mut spares[index].1;
+            SparePrefix { key, prefix: kept.unwrap_or(drawn.display().to_string()), footers: Vec::new() }
+        });
         spare.footers.extend(job.joined("-fsycl-int-footer=").map(PathBuf::from));
         *job = job.clone().with_joined(FLAG, &spare.prefix);
     }
-    spares.into_iter().map(|spare| spare.1).collect()
+    spares.into_values().collect()
 }

@@ -1,6 +1,5 @@
 //! Digests of files' contents.
 
-use std::fs::File;
 use std::path::Path;
 
 use crate::base::cache::{Key, answers};
@@ -9,17 +8,16 @@ use crate::base::os;
 /// From this size on, reading a file costs more than looking its digest up.
 const LARGE: u64 = 1 << 20;
 
-fn of_open_file(file: &File) -> Option<String> {
-    Some(blake3::Hasher::new().update_reader(file).ok()?.finalize().to_hex()[..40].to_owned())
-}
-
 /// `None` unless it is a regular file that can be read. A large file, such as a compiler's library, is
 /// read once for as long as its stamp stays the same.
 pub fn of_file(path: &Path, cache: &Path) -> Option<String> {
     let size = path.metadata().ok().filter(|about| about.is_file())?.len();
-    let read = || of_open_file(&os::open_without_waiting(path).ok()?);
+    let read = || {
+        let file = os::open_without_waiting(path).ok()?;
+        Some(blake3::Hasher::new().update_reader(file).ok()?.finalize().to_string())
+    };
     match size < LARGE {
         true => read(),
-        false => answers::remember(cache, Key::new("splitcc contents 1").stamp(path), read),
+        false => answers::remember(cache, Key::new("splitcc contents").stamp(path), read),
     }
 }

@@ -8,44 +8,40 @@ pub mod contents;
 pub mod paused;
 pub mod records;
 
-use std::fs::{self, File};
-use std::io::{self, Read, Write};
+use std::fs;
+use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::base::cache::Key;
 use crate::base::os;
 
-/// A list of changes to the store's size, 8 bytes for each.
+/// The store's size when it was last listed, then the size of each later write: 8 bytes for each.
 const LEDGER: &str = "sizes";
 const LONGEST_LEDGER: usize = 64 << 10;
 /// Entries that are still being written.
 const DRAFTS: &str = "drafts";
-const CHECKSUM_BYTES: usize = blake3::OUT_LEN;
+/// In the cache folder: both results of each `--check` that has failed.
+pub const CHECKS: &str = "checks";
+
+/// The start of the key of an entry or a trial. It holds a digest of the engine's sources, so whatever another
+/// build of splitcc has left is a miss.
+pub fn key(purpose: &str) -> Key {
+    Key::new(purpose).word(env!("SPLITCC_ENGINE_DIGEST")).clone()
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Shelf {
-    /// Precompiled headers that an older release left. Nothing reads them, so they are removed first.
-    Headers,
     /// Device code and SYCL images.
     Code,
     /// Small facts about earlier builds.
     Notes,
 }
 
-impl Shelf {
-    const ALL: [Self; 3] = [Self::Headers, Self::Code, Self::Notes];
-
-    fn name(self) -> &'static str {
-        match self {
-            Self::Headers => "headers",
-            Self::Code => "device",
-            Self::Notes => "notes",
-        }
-    }
-}
+const SHELVES: [Shelf; 2] = [Shelf::Code, Shelf::Notes];
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Store {
@@ -64,15 +60,18 @@ pub struct StoredFile {
 
 impl Store {
     fn shelf(&self, shelf: Shelf) -> PathBuf {
-        self.folder.join(shelf.name())
+        self.folder.join(match shelf {
+            Shelf::Code => "device",
+            Shelf::Notes => "notes",
+        })
     }
 
     /// What is found on a shelf ends up in users' programs, so each must be as safe as the cache folder.
     pub fn check_shelves(&self) -> anyhow::Result<()> {
-        Shelf::ALL.into_iter().try_for_each(|shelf| crate::base::cache::open_at(self.shelf(shelf)).map(drop))
+        SHELVES.into_iter().try_for_each(|shelf| crate::base::cache::open_at(self.shelf(shelf)).map(drop))
     }
 
-    fn path(&self, shelf: Shelf, key: &str) -> PathBuf {
+    pub fn path(&self, shelf: Shelf, key: &str) -> PathBuf {
         self.shelf(shelf).join(&key[..2]).join(&key[2..])
     }
 
@@ -82,30 +81,21 @@ impl Store {
         parts.iter().fold(hasher.update(key.as_bytes()), |hasher, part| hasher.update(part)).finalize()
     }
 
-    fn open(&self, shelf: Shelf, key: &str) -> Option<File> {
-        let file = os::open_without_waiting(&self.path(shelf, key)).ok()?;
-        file.metadata().ok().filter(|about| about.is_file())?;
-        let _ = file.set_modified(SystemTime::now());
-        Some(file)
-    }
-
     /// An entry's description and its bytes. `None` for one that is missing, damaged or of another format.
     pub fn get<Details: DeserializeOwned>(&self, shelf: Shelf, key: &str) -> Option<(Details, Vec<u8>)> {
-        let mut file = self.open(shelf, key)?;
-        let (mut checksum, mut bytes) = ([0; CHECKSUM_BYTES], Vec::new());
-        file.read_exact(&mut checksum).and_then(|()| file.read_to_end(&mut bytes)).ok()?;
-        (Self::checksum(key, &[&bytes]) == checksum).then_some(())?;
-        let line_end = memchr::memchr(b'\n', &bytes)?;
-        let about = serde_json::from_slice(&bytes[..line_end]).ok()?;
-        bytes.drain(..=line_end);
-        Some((about, bytes))
+        let path = self.path(shelf, key);
+        let entry = os::read_with_facts(&path).ok()?.1;
+        let (checksum, bytes) = entry.split_first_chunk::<{ blake3::OUT_LEN }>()?;
+        (Self::checksum(key, &[bytes]) == *checksum).then_some(())?;
+        let _ = os::open_without_waiting(&path).and_then(|file| file.set_modified(SystemTime::now()));
+        let line_end = memchr::memchr(b'\n', bytes)?;
+        Some((serde_json::from_slice(&bytes[..line_end]).ok()?, bytes[line_end + 1..].to_vec()))
     }
 
     /// Removes an entry, and returns its description. Of several that try at once, only one gets it.
     pub fn take<Details: DeserializeOwned>(&self, shelf: Shelf, key: &str) -> Option<Details> {
-        let (path, details) = (self.path(shelf, key), self.get(shelf, key)?.0);
-        let size = path.metadata().ok()?.len();
-        fs::remove_file(path).and_then(|()| self.note_growth(-(size as i64))).ok().map(|()| details)
+        let details = self.get(shelf, key)?.0;
+        fs::remove_file(self.path(shelf, key)).ok().map(|()| details)
     }
 
     /// Stores a checksum, a line of JSON and the bytes. A failure costs a later miss and nothing else.
@@ -114,12 +104,11 @@ impl Store {
         let checksum = Self::checksum(key, &[&line, b"\n", bytes]);
         let parts = [checksum.as_bytes(), &line[..], b"\n", bytes];
         let size: u64 = parts.iter().map(|part| part.len() as u64).sum();
-        let (path, drafts) = (self.path(shelf, key), self.shelf(Shelf::Code).join(DRAFTS));
-        if size > self.limit.min(os::file_size_limit()) || !self.make_room(size) {
+        if size > self.size_after_trim().min(os::file_size_limit()) {
             return Err(io::ErrorKind::StorageFull.into());
         }
-        // Counting comes first, so that a kill can make the total too high but never too low.
-        self.note_growth(size as i64 - path.metadata().map_or(0, |old| old.len() as i64))?;
+        let path = self.path(shelf, key);
+        let drafts = self.shelf(Shelf::Code).join(DRAFTS);
         os::make_private_folders(&drafts)?;
         os::make_private_folders(path.parent().unwrap_or(&path))?;
         // A draft this old belongs to a splitcc that was killed.
@@ -130,41 +119,42 @@ impl Store {
         let mut draft = os::draft_in(&drafts, b"")?;
         parts.iter().try_for_each(|part| draft.write_all(part))?;
         draft.persist(path)?;
-        Ok(())
+        // The limit is checked after the write, since two writers that checked first could both see room.
+        let is_counted = os::append(&self.folder.join(LEDGER), &size.to_le_bytes()).is_ok();
+        match self.ledger_total() {
+            Some(total) if is_counted && total <= self.limit => Ok(()),
+            _ => self.trim(),
+        }
     }
 
-    fn note_growth(&self, bytes: i64) -> io::Result<()> {
-        os::append(&self.folder.join(LEDGER), &bytes.to_le_bytes())
+    /// A tenth is left free, so that the next writes do not each list the store again.
+    fn size_after_trim(&self) -> u64 {
+        self.limit / 10 * 9
     }
 
-    /// `None` if the ledger is missing, damaged, or due to be written afresh.
-    fn ledger_total(&self) -> Option<u64> {
+    /// At least the store's size. `None` if the ledger is missing, damaged, or due to be written afresh.
+    pub fn ledger_total(&self) -> Option<u64> {
         let ledger =
             fs::read(self.folder.join(LEDGER)).ok().filter(|ledger| ledger.len() < LONGEST_LEDGER)?;
-        let (changes @ [_, ..], []) = ledger.as_chunks() else { return None };
-        let total =
-            changes.iter().try_fold(0_i64, |total, &change| total.checked_add(i64::from_le_bytes(change)));
-        total?.try_into().ok()
+        let (sizes @ [_, ..], []) = ledger.as_chunks() else { return None };
+        sizes.iter().try_fold(0_u64, |total, &size| total.checked_add(u64::from_le_bytes(size)))
     }
 
-    /// Says whether `needed` more bytes now fit. Where they did not, this frees a tenth more, so that the
-    /// next writes do not each list the store again.
-    fn make_room(&self, needed: u64) -> bool {
-        if self.ledger_total().is_some_and(|total| total + needed <= self.limit) {
-            return true;
-        }
+    /// Removes what was used longest ago, and counts the rest afresh.
+    fn trim(&self) -> io::Result<()> {
+        // The new ledger comes before the listing, so that it has any write that the listing misses. It says
+        // "full" until the count is known, so that such a writer trims too.
+        let mut ledger =
+            os::draft_in(&self.folder, &u64::MAX.to_le_bytes())?.persist(self.folder.join(LEDGER))?;
         let mut entries = self.entries();
+        entries.sort_by_key(|entry| entry.last_use);
         let mut total: u64 = entries.iter().map(|entry| entry.bytes).sum();
-        let is_full = total + needed > self.limit;
-        entries.retain(|_| is_full);
-        entries.sort_by_key(|entry| (entry.shelf != Shelf::Headers, entry.last_use));
         for entry in entries {
-            if total + needed > self.limit / 10 * 9 && fs::remove_file(&entry.path).is_ok() {
+            if total > self.size_after_trim() && os::remove_if_there(&entry.path).is_ok() {
                 total -= entry.bytes;
             }
         }
-        os::replace_file(&self.folder.join(LEDGER), &total.to_le_bytes()).is_ok()
-            && total + needed <= self.limit
+        ledger.rewind().and_then(|()| ledger.write_all(&total.to_le_bytes()))
     }
 
     pub fn entries(&self) -> Vec<StoredFile> {
@@ -172,11 +162,12 @@ impl Store {
             (0..=u8::MAX)
                 .flat_map(move |start| entries_in(shelf, &self.shelf(shelf).join(format!("{start:02x}"))))
         };
-        Shelf::ALL.into_iter().flat_map(on_shelf).collect()
+        SHELVES.into_iter().flat_map(on_shelf).collect()
     }
 
     /// Removes every entry.
     pub fn clear(&self) -> io::Result<()> {
+        let _ = fs::remove_dir_all(self.folder.join(CHECKS));
         let drafts = entries_in(Shelf::Code, &self.shelf(Shelf::Code).join(DRAFTS));
         let paths = self.entries().into_iter().chain(drafts).map(|entry| entry.path);
         paths.chain([self.folder.join(LEDGER)]).try_for_each(|path| os::remove_if_there(&path))
@@ -188,50 +179,4 @@ fn entries_in(shelf: Shelf, folder: &Path) -> impl Iterator<Item = StoredFile> +
         let about = entry.metadata().ok()?;
         Some(StoredFile { shelf, path: entry.path(), bytes: about.len(), last_use: about.modified().ok()? })
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn put_slowly(store: &Store, shelf: Shelf, key: &str, size: usize) {
-        assert_eq!(store.put(shelf, key, &(), &vec![7; size]).is_ok(), size < 4000);
-        std::thread::sleep(Duration::from_millis(20));
-    }
-
-    fn get(store: &Store, shelf: Shelf, key: &str) -> Option<Vec<u8>> {
-        store.get::<()>(shelf, key).map(|entry| entry.1)
-    }
-
-    #[test]
-    fn what_was_used_longest_ago_goes_first() {
-        let folder = tempfile::tempdir().unwrap();
-        let store = Store { folder: folder.path().to_owned(), limit: 4000 };
-        for key in ["aa1", "aa2", "bb3"] {
-            put_slowly(&store, Shelf::Code, key, 1000);
-        }
-        assert_eq!(get(&store, Shelf::Code, "aa1").unwrap(), [7; 1000]);
-        put_slowly(&store, Shelf::Code, "cc4", 1000);
-        put_slowly(&store, Shelf::Code, "dd5", 5000);
-        assert_eq!(
-            ["aa1", "aa2", "bb3", "cc4", "dd5"].map(|key| get(&store, Shelf::Code, key).is_some()),
-            [true, false, true, true, false]
-        );
-        assert_eq!(store.ledger_total(), Some(3 * 1037));
-    }
-
-    #[test]
-    fn a_damaged_or_misplaced_entry_is_missing() {
-        let folder = tempfile::tempdir().unwrap();
-        let store = Store { folder: folder.path().to_owned(), limit: 4000 };
-        store.put(Shelf::Code, "aa1", &(), b"device code").unwrap();
-        let whole = fs::read(store.path(Shelf::Code, "aa1")).unwrap();
-        fs::write(store.path(Shelf::Code, "aa2"), &whole).unwrap();
-        assert_eq!(get(&store, Shelf::Code, "aa1").unwrap(), b"device code");
-        assert_eq!(get(&store, Shelf::Code, "aa2"), None);
-        for damaged in [&whole[..10], &whole[..35], &[&whole[..], b"!"].concat()] {
-            fs::write(store.path(Shelf::Code, "aa1"), damaged).unwrap();
-            assert_eq!(get(&store, Shelf::Code, "aa1"), None);
-        }
-    }
 }

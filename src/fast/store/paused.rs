@@ -15,6 +15,8 @@ use crate::base::os::{self, FileFacts, Process, Signal};
 
 /// How many sources stay paused although nobody has edited them.
 const UNEDITED_SOURCES: usize = 4;
+/// How many compilers stay paused at most. They also take no more than a quarter of the user's limit on processes.
+const MOST_PAUSED: u64 = 64;
 
 /// How likely a source is to be built again soon. The least likely leave first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -41,7 +43,9 @@ impl ProcessName {
     }
 
     pub fn kill(self) {
-        self.running().into_iter().for_each(|process| Signal::KILL.send(process));
+        if let Some(process) = self.running() {
+            Signal::KILL.send(process);
+        }
     }
 }
 
@@ -63,7 +67,7 @@ impl PausedCompiler {
 pub struct PausedList {
     folder: PathBuf,
     /// Each file's name starts with this, since other machines and containers may share the folder.
-    pub machine: String,
+    machine: String,
 }
 
 impl PausedList {
@@ -122,7 +126,8 @@ impl PausedList {
     /// Ends all but the last few unedited sources, and returns the compilers that stay. `next` is one that is about
     /// to be built: it counts as the latest, so that its job gets the memory of the one that it pushes out.
     pub fn thin_out(&self, next: Option<&str>) -> Vec<PausedCompiler> {
-        let (mut all, mut latest) = (self.all(), Vec::from_iter(next.map(str::to_owned)));
+        let mut all = self.all();
+        let mut latest = Vec::from_iter(next.map(str::to_owned));
         all.retain(|compiler| {
             if compiler.activity != Activity::Unedited || latest.contains(&compiler.source) {
                 true
@@ -137,15 +142,22 @@ impl PausedList {
         all
     }
 
-    /// Thins them out, then ends those that do not fit in `memory`, the policy's `cache.memory`, and returns these.
+    /// Thins them out, then ends those that are too many or do not fit in `memory`, the policy's `cache.memory`.
+    /// Returns these.
     pub fn trim(&self, memory: Option<u64>) -> Vec<ProcessName> {
-        let mut room = memory.unwrap_or_else(|| (os::total_memory() / 8).min(4 << 30));
-        let (mut all, mut ended) = (self.thin_out(None), Vec::new());
+        let mut free_bytes = memory.unwrap_or_else(|| (os::total_memory() / 8).min(4 << 30));
+        let mut free_places = MOST_PAUSED.min(os::process_limit() / 4);
+        let mut all = self.thin_out(None);
         all.sort_by_key(|compiler| std::cmp::Reverse(compiler.activity));
+        let mut ended = Vec::new();
         for compiler in &all {
-            match room.checked_sub(compiler.bytes()) {
-                Some(rest) => room = rest,
-                None => self.end(*ended.push_mut(compiler.process)),
+            let bytes = compiler.bytes();
+            if free_places > 0 && bytes <= free_bytes {
+                free_places -= 1;
+                free_bytes -= bytes;
+            } else {
+                self.end(compiler.process);
+                ended.push(compiler.process);
             }
         }
         ended
@@ -153,7 +165,8 @@ impl PausedList {
 
     /// Ends them all, and waits a moment until they have gone.
     pub fn stop(&self) {
-        let (all, start) = (self.all(), Instant::now());
+        let all = self.all();
+        let start = Instant::now();
         all.iter().for_each(|compiler| self.end(compiler.process));
         while all.iter().any(|compiler| compiler.process.running().is_some()) && start.elapsed().as_secs() < 2
         {

@@ -16,7 +16,7 @@ use crate::base::os;
 const FOLDER: &str = "records";
 const TOTALS: &str = "totals";
 /// How many records outlive a clean-up.
-const KEPT: usize = 1000;
+pub const KEPT: usize = 1000;
 /// A reason may name a file, so there is no end to them. The totals keep the commonest.
 const MOST_REASONS: usize = 100;
 
@@ -37,6 +37,10 @@ pub struct Record {
     /// Why a result could not be stored, with the cure. Only `run` needs it, since each step has its reason.
     #[serde(skip)]
     pub cannot_keep: Option<String>,
+    /// `--check` has built it both ways.
+    pub checked: bool,
+    /// How the two results differed.
+    pub check_failure: Option<String>,
 }
 
 /// Stands in `plain` for a command that ccache has served.
@@ -50,6 +54,8 @@ pub struct Reuse {
     pub reused: bool,
     /// Why not.
     pub reason: Option<String>,
+    /// Where only some of the headers were reused: up to which, and why no further.
+    pub limit: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -77,12 +83,8 @@ impl Totals {
         for step in record.steps.iter().filter(|step| step.kind != Kind::Headers) {
             *if step.reused { &mut self.hits } else { &mut self.misses } += 1;
         }
-        for reason in record
-            .steps
-            .into_iter()
-            .filter_map(|step| step.reason)
-            .chain(record.plain.filter(|reason| reason != CCACHE_HIT))
-        {
+        let plain = record.plain.filter(|reason| reason != CCACHE_HIT);
+        for reason in record.steps.into_iter().filter_map(|step| step.reason).chain(plain) {
             *self.reasons.entry(reason).or_default() += 1;
         }
     }
@@ -143,13 +145,13 @@ impl Records {
     fn totals_with(&self, names: &[String]) -> Totals {
         let mut totals: Totals = self.read(TOTALS).unwrap_or_default();
         for name in &names[names.partition_point(|name| *name <= totals.through)..] {
-            self.read(name).into_iter().for_each(|record| totals.add(record));
+            totals.add(self.read(name).unwrap_or_default());
             totals.through.clone_from(name);
         }
         totals
     }
 
-    fn remove_oldest(&self) -> io::Result<()> {
+    pub fn remove_oldest(&self) -> io::Result<()> {
         // If another splitcc is at it, this one need not wait.
         let lock = File::create(self.0.join("lock"))?;
         lock.try_lock()?;
@@ -164,33 +166,5 @@ impl Records {
     pub fn clear(&self) -> io::Result<()> {
         let mut names = self.names().into_iter().chain([TOTALS.to_owned()]);
         names.try_for_each(|name| os::remove_if_there(&self.0.join(name)))
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_totals_outlive_the_oldest_records() {
-        let folder = tempfile::tempdir().unwrap();
-        let records = Records::in_cache(folder.path());
-        let step = |kind, reason: Option<&str>| Reuse {
-            kind,
-            target: "gfx90a".to_owned(),
-            reused: reason.is_none(),
-            reason: reason.map(str::to_owned),
-        };
-        let steps = vec![step(Kind::Headers, None), step(Kind::Device, None), step(Kind::Image, Some("new"))];
-        for _ in 0..KEPT + 20 {
-            records.add(&Record { saved: 0.5, steps: steps.clone(), ..Record::default() }).unwrap();
-        }
-        records.remove_oldest().unwrap();
-        let totals = records.totals();
-        assert_eq!(
-            (totals.hits, totals.misses, totals.saved, totals.reasons["new"]),
-            (1020, 1020, 510.0, 1020)
-        );
-        assert_eq!(records.newest_first().count(), KEPT);
     }
 }

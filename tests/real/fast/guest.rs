@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::Suite;
 use crate::fast::incremental::PAUSING;
 use crate::fast::paused::{build, command, edit};
-use crate::support::{Dice, Run, Sandbox, assert_matches};
+use crate::support::{Dice, Run, Sandbox, assert_matches, tools};
 
 const SOURCE: &str = "#include \"h.h\"\n__global__ void k(int* p) { *p = VALUE; }\n";
 
@@ -25,7 +25,10 @@ pub fn register(suite: &mut Suite) {
         starved(sandbox, "--nofile=3");
         starved(sandbox, "--as=1000000");
     });
-    add("killed, stopped and starved at random, they cost only time", &["make"], harassed);
+    add("their number is capped", &[], capped);
+    add("Ctrl-Z stops a resumed job", &[], ctrl_z);
+    add("compiles that start together run each trial once", &["gcc"], one_trial);
+    add("killed, stopped and starved at random, they cost only time", &["make", tools::TIME], harassed);
 }
 
 /// Each paused compiler's id and source.
@@ -62,16 +65,23 @@ fn fast(flags: &str) -> String {
 }
 
 fn holds_nothing(sandbox: &Sandbox) {
+    // clang maps a header of this size.
+    sandbox.write("h.h", format!("#define VALUE 1\n{}", "// A comment.\n".repeat(3000)));
     let said = sandbox
         .shell(&format!("splitcc run --fast -- {} 2>&1 3>&1 200>&1 | timeout 60 cat", command("clang22", "")))
         .ok()
         .stdout;
-    assert_eq!(said, "splitcc: saw 1 compile; 2 compilers stay paused (`splitcc cache --stop` ends them)\n");
+    assert_matches(
+        &said,
+        r"^splitcc: saw 1 compile[^\n]*; 2 compilers stay paused \(`splitcc cache --stop` ends them\)\n$",
+    );
     let all = paused(sandbox);
     for (id, _) in &all {
         let files = sandbox.shell(&format!("readlink /proc/{id}/cwd /proc/{id}/fd/*")).ok().stdout;
         // The one pipe is that which told it of its splitcc's end.
         assert_eq!((files.lines().next(), files.matches("pipe:").count()), (Some("/"), 1), "{files}");
+        let held = files + &std::fs::read_to_string(format!("/proc/{id}/maps")).unwrap();
+        assert!(!held.contains(sandbox.root.to_str().unwrap()), "{held}");
     }
     sandbox.run("splitcc cache --stop").ok();
     assert!(paused(sandbox).is_empty() && !all.iter().any(|job| is_running(job.0)));
@@ -186,9 +196,67 @@ fn starved(sandbox: &Sandbox, limit: &str) {
     assert_matches(&sandbox.run("splitcc why").ok().stdout, r"\Ak.hip.*\n  headers  read again");
 }
 
+/// A quarter of this limit is 6, and the sources would leave 8. The limit itself does not hold for root.
+fn capped(sandbox: &Sandbox) {
+    let in_use: usize = sandbox
+        .shell("if ((EUID)); then ps -LU $EUID | wc -l; else echo 0; fi")
+        .ok()
+        .stdout
+        .trim()
+        .parse()
+        .unwrap();
+    let limit = if in_use == 0 { 24 } else { in_use + 100 };
+    for number in 0..(limit / 8 + 1).min(33) {
+        let line = fast("").replace("k.hip", &format!("{number}.hip"));
+        for end in ["", "int edited;\n"] {
+            sandbox
+                .write(&format!("{number}.hip"), format!("{SOURCE}{end}"))
+                .shell(&format!("ulimit -u {limit}; {line}"))
+                .quiet();
+        }
+    }
+    assert_eq!(paused(sandbox).len(), (limit / 4).min(64));
+}
+
+fn ctrl_z(sandbox: &Sandbox) {
+    let line = fast("-fconstexpr-steps=999999999");
+    sandbox.run(&line).quiet();
+    let all = paused(sandbox);
+    sandbox.write("k.hip", format!("{SOURCE}{}", crate::fast::sound::SLOW));
+    let mut splitcc =
+        std::os::unix::process::CommandExt::process_group(&mut sandbox.run(&line), 0).spawn().unwrap();
+    let in_state = |state: &str| {
+        let has_it = |copy: &u64| {
+            std::fs::read_to_string(format!("/proc/{copy}/status")).is_ok_and(|text| text.contains(state))
+        };
+        all.iter().flat_map(|job| copies(job.0)).filter(has_it).count()
+    };
+    let after = |signal: &str, state: &str| {
+        sandbox.shell(&format!("kill -{signal} -- -{}", splitcc.id())).ok();
+        soon(|| in_state(state) == 2)
+    };
+    let seen = [after("0", "(running)"), after("TSTP", "(stopped)"), after("CONT", "(running)")];
+    splitcc.kill().and_then(|()| splitcc.wait()).unwrap();
+    assert_eq!(seen, [true; 3]);
+}
+
+fn one_trial(sandbox: &Sandbox) {
+    let counter = crate::fast::sound::preload(
+        sandbox,
+        r#"if (strstr(argv[argc - 1], "sample")) { FILE* log = fopen("runs", "a"); fputs("x", log); fclose(log); }"#,
+    );
+    let runs_for = |outputs: &str| {
+        let compiles = format!("for name in {outputs}; do {counter} {} & done; wait", fast("-o $name.o"));
+        sandbox.shell(&format!("splitcc cache --stop; rm -rf .cache runs; {compiles}")).ok();
+        sandbox.read("runs").len()
+    };
+    assert_eq!(runs_for("a b c"), runs_for("a"));
+}
+
 fn harassed(sandbox: &Sandbox) {
-    let compile =
-        command("clang22", "-fconstexpr-steps=99999999 -o $@").replace("k.hip", "$<").replace("k.d", "$@.d");
+    let compile = command("clang22", "-fconstexpr-steps=99999999 -cuid=fixed -o $@")
+        .replace("k.hip", "$<")
+        .replace("k.d", "$@.d");
     sandbox
         .write("Makefile", format!("all: $(addsuffix .$(KIND),a b c d)\n%.$(KIND): %.hip\n\t@{compile}\n"));
     let (mut dice, mut harms) = (Dice(2300), 0);

@@ -192,7 +192,7 @@ fn explain(sandbox: &Sandbox) {
         (compile("k.o -save-temps"), "plain driver runs it, because the driver acts on -save-temps"),
         (compile("/dev/null"), "plain driver .* no ordinary file"),
         (format!("{compiler} k.hip"), "runs the driver's 7 jobs itself"),
-        (format!("{compiler} -O3 -g0 -c k.hip ./k.hip"), "plain driver .* its own unit ids"),
+        (format!("{compiler} -O3 -g0 -c k.hip ./k.hip"), "runs the driver's 12 jobs itself"),
         (format!("sccache {}", compile("k.o")), "plain driver .* sccache"),
         (format!("{compiler} -E k.hip"), "plain driver .* no HIP device code"),
     ] {

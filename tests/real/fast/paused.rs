@@ -5,27 +5,28 @@ use crate::fast::incremental::{PAUSING, difference, steps};
 use crate::support::{Run, Sandbox, assert_matches, tools};
 
 pub fn register(suite: &mut Suite) {
-    for driver in ["hipcc5", "clang17", "clang18", "clang19", "clang20", "clang21", "clang22"] {
+    for driver in
+        ["hipcc5", "clang17", "clang18", "clang19", "clang20", "clang21", "clang22", "clang23", "clang24"]
+    {
         suite.add(
             format!("all that the headers leave behind is kept [{driver}]"),
             &[driver],
             move |sandbox| traps(sandbox, driver),
         );
     }
-    for driver in ["clang15", "clang18", "clang22"] {
+    for driver in ["clang15", "clang18", "clang22", "clang24"] {
         suite.add(
-            format!("a #define or a warning does not end the headers [{driver}]"),
+            format!("a #define or a warning above the headers [{driver}]"),
             &[driver],
             move |sandbox| counted_lines(sandbox, driver),
         );
     }
-    for driver in ["hipcc5", "hipcc7", "clang19"] {
+    for driver in ["hipcc5", "hipcc7", "clang19", "clang23"] {
         let (compiler, needs) = tools::hip(driver);
         suite.add(format!("HIP's own headers, in C++20 [{driver}]"), &needs, move |sandbox| {
             sandbox.copy("examples/hip/any_above.cpp", "k.hip");
-            let line = format!(
-                "splitcc {compiler} -std=c++20 -g --offload-arch=gfx1030 -cuid=fixed -MD -MP -MF k.d -c k.hip"
-            );
+            let line =
+                format!("splitcc {compiler} -std=c++20 -g --offload-arch=gfx1030 -MD -MP -MF k.d -c k.hip");
             assert_eq!(build(sandbox, &line), FIRST);
             assert_eq!(build(edit(sandbox), &line), "reused");
         });
@@ -41,6 +42,11 @@ pub fn register(suite: &mut Suite) {
     add("a paused compiler that gets no processor until its job has ended still works", &["gcc"], late_start);
     add("any doubt means the plain job", &["gcc"], doubts);
     add("in bitcode, only the place of an asm statement differs", &[], asm_in_bitcode);
+    add("an #include that is added below the others keeps their parse", &[], added_include);
+    add("a source that is renamed, and then included", &[], renamed_source);
+    add("a header under /proc/self/cwd is watched", &[], below_proc);
+    add("an object gets its setgid folder's group", &[], setgid_folder);
+    add("an optimised host computes what it should", &["clang23", "gcc"], optimised_host);
     add("one switch turns on all three", &["ccache", "cmake3", "make"], switch);
 }
 
@@ -48,7 +54,7 @@ const FIRST: &str = "it has not been built before";
 
 pub fn command(driver: &str, flags: &str) -> String {
     format!(
-        "splitcc {} -nogpuinc -nogpulib -g --offload-arch=gfx90a -cuid=fixed {flags} -MD -MF k.d -c k.hip",
+        "splitcc {} -nogpuinc -nogpulib -g --offload-arch=gfx90a {flags} -MD -MF k.d -c k.hip",
         tools::tiny(driver)
     )
 }
@@ -74,7 +80,12 @@ pub fn edit(sandbox: &Sandbox) -> &Sandbox {
 fn traps(sandbox: &Sandbox, driver: &str) {
     for (flags, header, body) in [
         (
-            "-std=c++17 -fgpu-rdc",
+            // From LLVM 23, a job that makes rdc bitcode cannot be cut, so with DWARF 5 it runs whole on a miss.
+            if tools::NEWEST_CLANGS.contains(&driver) {
+                "-std=c++17 -fgpu-rdc -gdwarf-4"
+            } else {
+                "-std=c++17 -fgpu-rdc"
+            },
             "constexpr auto twice = [](int a) { return 2 * a; };",
             "constexpr auto square = [](int a) { return a * a; };\n__global__ void k(int* p) { *p = twice(*p) + square(*p); }",
         ),
@@ -86,7 +97,7 @@ fn traps(sandbox: &Sandbox, driver: &str) {
         (
             "-gdwarf-4",
             "#define STATIC static\nSTATIC __attribute__((constant)) int gravity;\nvoid* address() { return &gravity; }",
-            "__global__ void k(int* p) { *p = gravity; }\nconst char* saved = __TIMESTAMP__;",
+            "__global__ void k(int* p) { *p = gravity; }",
         ),
         (
             "",
@@ -102,7 +113,7 @@ fn traps(sandbox: &Sandbox, driver: &str) {
     }
 }
 
-/// Each of these makes clang count the source's lines. The job is paused after `late.h` if it knows that file.
+/// Each of these makes clang count the source's lines, which pauses the job before `late.h`.
 fn counted_lines(sandbox: &Sandbox, driver: &str) {
     let long_comment = "// A licence.\n".repeat(300);
     sandbox.write("noisy.h", "#warning in a header\n");
@@ -113,15 +124,17 @@ fn counted_lines(sandbox: &Sandbox, driver: &str) {
         ("-I", &format!("{long_comment}#warning first\n")),
     ] {
         let line = command(driver, "").replace("-include", option);
+        sandbox.write("late.h", "int late;\n").run("splitcc cache --stop").ok();
         for (round, body) in ["int a;\n", "\n\nint line = __LINE__;\n#warning last\n"].into_iter().enumerate()
         {
-            if round == 0 {
-                sandbox.write("late.h", "int late;\n").run("splitcc cache --stop").ok();
-            }
             let verdict = build(sandbox.write("k.hip", format!("{top}#include \"late.h\"\n{body}")), &line);
-            assert_eq!(verdict == "reused", round == 1, "{top}");
+            assert_eq!(verdict == "reused", round == 1, "{top}: {verdict}");
         }
-        assert_matches(&build(sandbox.write("late.h", "int other;\n"), &line), "late.h changed");
+        build(sandbox.write("late.h", "int other;\n"), &line);
+        assert_matches(
+            &sandbox.run("splitcc why k.hip").ok().stdout,
+            "^[^\n]*\n[^\n]*late.h( changed|, since| \\()",
+        );
     }
 }
 
@@ -266,7 +279,11 @@ fn doubts(sandbox: &Sandbox) {
     );
     for (start, flags, source, wanted) in [
         (threads.as_str(), "", "", "failed its test .* threads"),
-        ("", "-Xarch_host -gembed-source", "", "failed its test .* another result"),
+        ("", "-Xarch_host -gembed-source", "", "the job has -gembed-source"),
+        ("", "-fopenmp", "", "under -fopenmp"),
+        ("", "-O2 -DNDEBUG", "", "an optimised host with DWARF 5"),
+        ("", "", "const char* saved = __TIMESTAMP__;\n", "uses __TIMESTAMP__"),
+        ("", "", "namespace unfinished {\n", "about the end of the source"),
         ("", "-H", "", "the job has -H"),
         ("PWD=/proc/self/cwd", "", "", "sandbox"),
         ("", "", "#ifndef AGAIN\n#define AGAIN\n#include \"sub/../k.hip\"\n#endif\n", "includes itself"),
@@ -275,7 +292,8 @@ fn doubts(sandbox: &Sandbox) {
         let line = format!("{start} {}", command("clang22", flags));
         build(sandbox, &line);
         sandbox.write("k.hip", format!("{source}void f(int);\n"));
-        assert_matches(&build(sandbox, &line), wanted);
+        build(sandbox, &line);
+        assert_matches(&steps(sandbox, "headers").join("\n"), wanted);
     }
 
     // The copy builds this module in the temporary folder of its first build, which is gone, and says so.
@@ -292,14 +310,14 @@ fn doubts(sandbox: &Sandbox) {
     // A command that fails for a reason of its own does not turn pausing off for others.
     sandbox.shell("rm -r .cache/splitcc/compilers").ok();
     sandbox
-        .write("k.hip", "")
+        .write("k.hip", "void f();\n")
         .run(&format!("{PAUSING} {}", command("clang22", "-mllvm -no-such-flag")))
         .exits(1);
     build(sandbox, &command("clang22", ""));
     assert_eq!(build(sandbox, &command("clang22", "")), "reused");
 
     // The object fits under this limit, and the log of a job's questions might not.
-    sandbox.write("k.hip", "").shell(&format!("ulimit -f 64; {PAUSING} {}", command("clang22", ""))).quiet();
+    sandbox.shell(&format!("ulimit -f 64; {PAUSING} {}", command("clang22", ""))).quiet();
     assert_matches(&steps(sandbox, "headers")[0], "limit on a file's size");
 }
 
@@ -315,6 +333,74 @@ fn asm_in_bitcode(sandbox: &Sandbox) {
         plain.lines().zip(fast.lines()).filter(|(plain, fast)| plain != fast).map(|pair| pair.0).collect();
     assert_eq!((plain.lines().count(), differing.len()), (fast.lines().count(), 1));
     assert!(plain.contains(&format!("!srcloc {}", differing[0].split(' ').next().unwrap())));
+}
+
+fn added_include(sandbox: &Sandbox) {
+    let line = command("clang22", "");
+    sandbox.write("a.h", "int a;\n").write("b.h", "int b = 1;\n");
+    assert_eq!(build(sandbox.write("k.hip", "#include \"a.h\"\n\nint c;\n"), &line), FIRST);
+    assert_eq!(
+        build(sandbox.write("k.hip", "#include \"a.h\"\n#include \"b.h\"\n\nint c;\n"), &line),
+        "reused"
+    );
+    assert_eq!(build(sandbox.write("b.h", "int b = 2;\n"), &line), "reused");
+}
+
+/// The new header has the inode that the paused compiler knows as its source's.
+fn renamed_source(sandbox: &Sandbox) {
+    let line = command("clang22", "");
+    build(
+        sandbox.write("a.h", "").write("k.hip", "#include \"a.h\"\n__global__ void k(int* p) { *p = 1; }\n"),
+        &line,
+    );
+    sandbox.run("mv k.hip body.h").ok();
+    sandbox.write(
+        "k.hip",
+        "#include \"a.h\"\n#ifndef ONCE\n#define ONCE\nnamespace v1 {\n#include \"body.h\"\n}\n#endif\n",
+    );
+    assert_eq!(build(sandbox, &line), "reused");
+    assert_matches(&sandbox.run("nm -C k.o").ok().stdout, "v1::k");
+}
+
+fn below_proc(sandbox: &Sandbox) {
+    let line = command("clang22", "-I/proc/self/cwd/inc");
+    sandbox.write("k.hip", "#include <v.h>\nint value = V;\n");
+    assert_eq!(build(sandbox.write("inc/v.h", "#define V 1\n"), &line), FIRST);
+    assert_eq!(build(edit(sandbox), &line), "reused");
+    assert_matches(&build(sandbox.write("inc/v.h", "#define V 2\n"), &line), "v.h changed");
+}
+
+/// Only root can give a folder any group. Another user's test needs a second group of their own.
+fn setgid_folder(sandbox: &Sandbox) {
+    let group =
+        sandbox.shell("if ((EUID)); then id -G | tr ' ' '\\n' | tail -1; else echo 4242; fi").ok().stdout;
+    sandbox.shell(&format!("mkdir out; chgrp {} out; chmod g+s out", group.trim_end())).ok();
+    for flags in ["", "-fgpu-rdc", "-gdwarf-4 --cuda-host-only", "--cuda-device-only --no-gpu-bundle-output"]
+    {
+        sandbox.write("k.hip", "__global__ void k() {}\n");
+        for _ in 0..2 {
+            edit(sandbox).run(&format!("{PAUSING} {} -o out/k.o", command("clang22", flags))).ok();
+            assert_eq!(sandbox.run("stat -c %g out/k.o").ok().stdout, group, "{flags}");
+        }
+    }
+}
+
+/// `second` gives 1 if the optimiser believes that the two pointers differ in type.
+fn optimised_host(sandbox: &Sandbox) {
+    let source = "#include <stdio.h>\n\
+        __attribute__((noinline)) int second(int** a, const int** b, int* x, const int* y) { *a = x; *b = y; return **a; }\n\
+        int main() { int one = 1, two = 2, *p; printf(\"%d\", second(&p, (const int**)&p, &one, &two)); }\n";
+    for driver in tools::NEWEST_CLANGS {
+        for flags in ["-O2 -DNDEBUG -fgpu-rdc", "-O2 -DNDEBUG -fgpu-rdc -gdwarf-4"] {
+            build(sandbox.write("k.hip", source), &command(driver, flags));
+            let verdict = build(edit(sandbox), &command(driver, flags));
+            assert_eq!(verdict == "reused", flags.contains("-gdwarf-4"), "{verdict}");
+            assert_eq!(
+                sandbox.shell("g++ k.o -o app -Wl,--unresolved-symbols=ignore-all; ./app").ok().stdout,
+                "2"
+            );
+        }
+    }
 }
 
 fn switch(sandbox: &Sandbox) {

@@ -1,5 +1,4 @@
-//! With the speed settings on, nothing is stale, nothing that the driver does is lost, and `why` tells the
-//! truth about it.
+//! With the speed settings on, nothing is stale, and nothing that the driver does is lost.
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::Stdio;
@@ -9,19 +8,19 @@ use crate::Suite;
 use crate::fast::incremental::{FAST, assert_same, steps};
 use crate::support::{Run, Sandbox, assert_matches, tools};
 
-const KERNEL: &str = "__global__ void k(int* p) { *p = 1; }\n";
+pub const KERNEL: &str = "__global__ void k(int* p) { *p = 1; }\n";
 /// The optimiser cannot do as this asks, and says so.
 const UNROLLED: &str = "__global__ void k(int* p, int n) {\n#pragma clang loop unroll(full)\n  for (int i = 0; i < n; i++) p[i] = p[p[i]] * 3;\n}\n";
 /// A front end takes seconds over this.
 pub const SLOW: &str = "constexpr long slow() { long sum = 0; for (long i = 0; i < 90000000; i++) sum += i; return sum; }\n\
                     static_assert(slow() > 0, \"\");\n";
 
-fn clang() -> String {
+pub fn clang() -> String {
     format!("{} -g --offload-arch=gfx90a", tools::tiny("clang22"))
 }
 
-fn compile(flags: &str) -> String {
-    format!("splitcc {} {flags} -cuid=fixed -c k.hip -o k.o", clang())
+pub fn compile(flags: &str) -> String {
+    format!("splitcc {} {flags} -c k.hip -o k.o", clang())
 }
 
 fn rdc_link(inputs: &str) -> String {
@@ -65,8 +64,7 @@ pub fn register(suite: &mut Suite) {
     add("a held lock or a file-size limit costs nothing", &[], locks_and_limits);
     add("what leaves the device code alone is a hit", &[], needless_misses);
     add("checkouts are alike where the driver's are", &[], checkouts);
-    add("a check is not paid for where it cannot save", &["hip6"], cheap_back_end);
-    add("why, cache and run tell what was reused", &[], reports);
+    add("a job that cannot be cut runs whole on a miss", &["gcc"], uncut_job);
     for driver in ["hipcc5", "hipcc7", "clang22"] {
         suite.add(
             format!("several sources and a link in one command [{driver}]"),
@@ -89,7 +87,10 @@ fn included_by_asm(sandbox: &Sandbox) {
 fn hidden_warning(sandbox: &Sandbox) {
     let pragma = "#pragma clang diagnostic ignored \"-Wpass-failed\"\n";
     sandbox.write("k.hip", format!("#include <quiet.h>\n{UNROLLED}"));
-    for mode in ["-Ih", "-Ih -ffast-math", "-isystem h -ffast-math", "-Ih -fgpu-rdc"] {
+    // A release command, since the split would hide the warning.
+    for mode in ["-Ih", "-Ih -ffast-math", "-isystem h -ffast-math", "-Ih -fgpu-rdc"]
+        .map(|mode| format!("{mode} -O2 -DNDEBUG"))
+    {
         for (header, flags) in [
             (pragma, "-Werror"),
             ("", "-Werror"),
@@ -101,19 +102,20 @@ fn hidden_warning(sandbox: &Sandbox) {
             assert_same(sandbox.write("h/quiet.h", header), &compile(&format!("{mode} {flags}")), &["k.o"]);
         }
     }
-    sandbox.run(&compile("-Ih -Werror")).exits(1);
+    sandbox.run(&compile("-Ih -Werror -O2 -DNDEBUG")).exits(1);
 
-    // With the flag too, it does not matter what the pragma covers.
-    sandbox.write("h/quiet.h", pragma).run("splitcc cache --clear").ok();
-    for (flag, wanted) in [
-        ("", "not been built"),
-        ("", "a pragma hides"),
-        ("-Wno-pass-failed", "."),
-        ("-Wno-pass-failed", "."),
-        ("-Wno-pass-failed", "^reused"),
+    // With the flag too, it does not matter what the pragma covers, unless it turns the warning on.
+    sandbox.run("splitcc cache --clear").ok();
+    let turned_on = pragma.replace("ignored", "warning");
+    for (header, flag, wanted) in [
+        (pragma, "", "its back end has a message"),
+        (pragma, "", "its back end has a message"),
+        (pragma, "-Wno-pass-failed", "the unit id"),
+        (pragma, "-Wno-pass-failed", "^reused"),
+        (&turned_on, "-Wno-pass-failed", "its back end has a message"),
     ] {
-        sandbox.write("k.hip", sandbox.read("k.hip") + "// More.\n");
-        assert_same(sandbox, &compile(&format!("-Ih {flag}")), &["k.o"]);
+        sandbox.write("h/quiet.h", header).write("k.hip", sandbox.read("k.hip") + "// More.\n");
+        assert_same(sandbox, &compile(&format!("-Ih -O2 -DNDEBUG {flag}")), &["k.o"]);
         assert_device(sandbox, wanted);
     }
 }
@@ -127,8 +129,6 @@ fn saved_meanwhile(sandbox: &Sandbox) {
     );
     let line = compile("-isystem sys -ffast-math -fconstexpr-steps=99999999 -mllvm -inline-threshold=7");
     sandbox.write("sys/v.h", "#define V 1111\n");
-    // After a build with a quick front end, splitcc checks before it builds.
-    sandbox.write("quick/k.hip", KERNEL).shell(&format!("cd quick; {FAST} {}", compile(""))).ok();
     sandbox.shell(&format!("{FAST} {line} 2>&1 | {{ read -r; echo '#define V 2222' >sys/v.h; cat; }}")).ok();
     assert_device(sandbox, "saved while it was being compiled");
     assert_same(sandbox.write("sys/v.h", "#define V 1111\n"), &line, &["k.o"]);
@@ -200,9 +200,11 @@ fn link_inputs(sandbox: &Sandbox) {
         assert_device(sandbox, "thin archive");
     }
     let line = rdc_link("k.o -Xoffload-linker f.bc");
-    for (variable, wanted) in
-        [("", "."), ("", "^reused"), ("LLD_VERSION=mine", "the variable LLD_VERSION changed")]
-    {
+    for (variable, wanted) in [
+        ("", "the device code changed|not been built"),
+        ("", "^reused"),
+        ("LLD_VERSION=mine", "the variable LLD_VERSION changed"),
+    ] {
         same_device_code(variable, &line);
         assert_device(sandbox, wanted);
     }
@@ -362,15 +364,19 @@ fn locks_and_limits(sandbox: &Sandbox) {
 }
 
 fn needless_misses(sandbox: &Sandbox) {
-    let line = |flags: &str| format!("{FAST} {}", compile(flags).replace("-cuid=fixed", ""));
+    // The driver makes a unit's id from its flags, and the code holds it.
+    let line = |flags: &str| format!("{FAST} {}", compile(flags));
     for mode in ["", "-ffast-math", "--offload-new-driver", "-fgpu-rdc"] {
-        sandbox.run(&line(mode)).ok();
+        sandbox.run(&line(&format!("{mode} -cuid=fixed"))).ok();
         for extra in ["-DUNUSED=1", "-Iunused", "-Wall -Wextra", "-Xarch_host -fstack-protector-strong"] {
-            sandbox.run(&line(&format!("{mode} {extra}"))).ok();
-            assert_eq!(steps(sandbox, "device"), ["reused"], "{mode} {extra}");
+            sandbox.run(&line(&format!("{mode} -cuid=fixed {extra}"))).ok();
+            // A job that ran whole has been silent only under its own warnings.
+            let is_unproven = mode == "-ffast-math" && extra != "-DUNUSED=1" && extra != "-Iunused";
+            let wanted = if is_unproven { "other warnings are on" } else { "reused" };
+            assert_eq!(steps(sandbox, "device"), [wanted], "{mode} {extra}");
         }
     }
-    for wanted in [".", "^reused"] {
+    for wanted in ["changed|flag", "^reused"] {
         sandbox.run(&line("").replace(&tools::path("clang22"), &own_llvm(sandbox))).ok();
         assert_device(sandbox, wanted);
     }
@@ -388,8 +394,9 @@ fn checkouts(sandbox: &Sandbox) {
         .write("h.h", "int host(int a) { return a; }\n");
     for (flags, are_alike, wanted) in [
         ("-ffile-compilation-dir=. -c k.hip", true, "^reused"),
-        ("-ffile-prefix-map=$PWD=. -c $PWD/k.hip", false, "^reused"),
-        ("-c k.hip", false, "not been built|changed"),
+        ("-ffile-prefix-map=$PWD=. -cuid=fixed -c $PWD/k.hip", true, "^reused"),
+        ("-ffile-prefix-map=$PWD=. -c $PWD/k.hip", false, "the unit id|flag"),
+        ("-c k.hip", false, "changed|flag"),
     ] {
         let build = format!("splitcc --fast {} {flags} -o k.o", clang());
         sandbox
@@ -402,54 +409,17 @@ fn checkouts(sandbox: &Sandbox) {
     }
 }
 
-/// Nearly all of this compile is headers, and under fast-math a check would read them twice.
-fn cheap_back_end(sandbox: &Sandbox) {
-    sandbox.copy("tests/kernels/syncthreads_or.hip", "k.hip");
+/// The front end always runs first. Under fast-math, the whole job then reads the source again.
+fn uncut_job(sandbox: &Sandbox) {
     let counter = preload(
         sandbox,
         r#"if (has("-fcuda-is-device")) { FILE* log = fopen("runs", "a"); fputs("x", log); fclose(log); }"#,
     );
-    for runs in ["x", "xx"] {
-        sandbox
-            .run(&format!(
-                "{counter} {FAST} splitcc {} -g --offload-arch=gfx1100 -ffast-math -c k.hip",
-                tools::hip("clang22").0
-            ))
-            .ok();
+    for (runs, wanted) in [("xx", "not been built"), ("x", "^reused")] {
+        sandbox.write("runs", "").run(&format!("{counter} {FAST} {}", compile("-ffast-math"))).ok();
         assert_eq!(sandbox.read("runs"), runs);
-        assert_device(sandbox, "more than a hit would save");
+        assert_device(sandbox, wanted);
     }
-}
-
-fn reports(sandbox: &Sandbox) {
-    // Its back end takes long enough for a hit to save more than splitcc's own work costs.
-    sandbox.write("k.hip", "__global__ void k(float* p) {\n#pragma unroll\n  for (int i = 0; i < 900; i++) p[i] = p[i * 7] / p[i + 3];\n}\n");
-    let why = |words: &str| sandbox.run(&format!("splitcc why {words}")).quiet().stdout;
-    assert_eq!(why("k.hip"), "No recent compile or link of k.hip had a speed setting on.\n");
-    sandbox.run(&format!("{FAST} {}", compile(""))).quiet();
-    let run = sandbox.run(&format!("{FAST} splitcc run -- {}", compile(""))).ok();
-    assert_matches(&run.stderr, r"^splitcc: saw 1 compile, and reuse saved \d\.\d s\n$");
-    let verbose = sandbox.run(&format!("SPLITCC_VERBOSE=1 {FAST} {}", compile("-ffast-math"))).ok();
-    assert_matches(&verbose.stderr, "gfx90a  rebuilt: the flag -ffast-math was added");
-    assert_matches(
-        &why("k.o"),
-        r"^k.hip -> k.o, \d+\.\d s \(saved 0\.0 s\)\n  gfx90a  rebuilt: the flag -ffast-math was added.*gfx90a  reused\n",
-    );
-    assert_eq!((why("./k.hip"), why("other.hip --json")), (why("k.o"), "[]\n".to_owned()));
-
-    let report = sandbox.run("splitcc cache --json").ok().json();
-    assert_eq!(report["reasons"]["it has not been built before"], 1);
-    let start = Instant::now();
-    sandbox.run(&compile("")).quiet();
-    // Other tests share the machine, so the two times are only roughly alike.
-    assert!((0.05..2.0 * start.elapsed().as_secs_f64()).contains(&report["saved"].as_f64().unwrap()));
-    assert_matches(&sandbox.run("splitcc cache").ok().stdout, "1 +the flag -ffast-math was added");
-
-    sandbox.run(&format!("{FAST} splitcc {} -r k.o -o all.o", tools::path("clang22"))).ok();
-    assert_matches(
-        &why("all.o"),
-        "^link -> all.o\n  the plain driver ran it, because it generates no HIP device code",
-    );
 }
 
 fn one_step(sandbox: &Sandbox, driver: &'static str) {

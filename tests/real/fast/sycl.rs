@@ -79,12 +79,12 @@ fn output(sandbox: &Sandbox, program: &str) -> String {
 
 pub fn register(suite: &mut Suite) {
     let count = std::env::var("SPLITCC_TEST_SYCL_EDITS").map_or(3, |count| count.parse().unwrap());
-    for (seed, start) in [(1800, [0, 7, 7, 0]), (1801, [0, 6, 4, 6])] {
-        suite.add(
-            format!("random edits give a plain build's output [seed {seed}]"),
-            &["icpx"],
-            move |sandbox| random_edits(sandbox, count, &start, Dice(seed)),
-        );
+    for (seed, start, needs) in
+        [(1800, [0, 7, 7, 0], &["icpx"][..]), (1801, [0, 6, 4, 6], &["icpx", tools::TIME])]
+    {
+        suite.add(format!("random edits give a plain build's output [seed {seed}]"), needs, move |sandbox| {
+            random_edits(sandbox, count, &start, Dice(seed))
+        });
     }
     suite.add("an image is reused until its generator or its options change", &["icpx", "ocloc"], generator);
     suite.add("one step, a static library and no rdc", &["icpx"], other_commands);

@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use anyhow::{Result, bail, ensure};
 
-use super::{Steps, is_host_linker, is_tool};
-use crate::fast::jobs::compile::Compile;
+use super::steps::{Steps, is_host_linker, is_tool};
+use crate::fast::jobs::ask_driver::{self, Listing};
 use crate::fast::jobs::flags::{self, Effect};
-use crate::fast::jobs::listing::{self, Listing};
 use crate::fast::jobs::schedule::Step;
-use crate::fast::jobs::work::Work;
+use crate::fast::jobs::work::{Task, Work};
 use crate::fast::jobs::{early_host, linker_wrapper};
 use crate::rewrite::argument::job::Job;
 
@@ -25,18 +24,18 @@ pub fn read(listing: Listing, steps: &mut Steps) -> Result<()> {
         if job.args()[0] == "-cc1" {
             add_compile(job, reuses_links, steps)?;
         } else if is_device_link(job) {
-            steps.add(job, Work::DeviceLink(job.clone()))?;
+            steps.add(job, Task::DeviceLink)?;
         } else if is_tool(job, "clang-linker-wrapper") {
-            steps.add(job, Work::LinkerWrapper(job.clone()))?;
-        } else if let Some(script) = listing::assembly_script(job) {
+            steps.add(job, Task::LinkerWrapper)?;
+        } else if let Some(script) = ask_driver::assembly_script(job) {
             ensure!(!listing.script.is_empty(), "the driver does not show how it embeds the device code");
             // Only the script names the device code.
-            steps.add(job, Work::Tool(job.clone()))?.waits_for_all = true;
+            steps.add(job, Task::Tool)?.waits_for_all = true;
             fs::write(script, &listing.script)?;
         } else if is_host_linker(job) {
-            steps.add(job, Work::HostLink(job.clone()))?;
+            steps.add(job, Task::HostLink)?;
         } else if BUNDLERS.iter().any(|name| is_tool(job, name)) {
-            steps.add(job, Work::Tool(job.clone()))?;
+            steps.add(job, Task::Tool)?;
         } else {
             bail!("splitcc does not know the job {}", job.program().display());
         }
@@ -49,28 +48,23 @@ fn is_device_link(job: &Job) -> bool {
 }
 
 fn add_compile(job: &Job, reuses_links: bool, steps: &mut Steps) -> Result<()> {
-    let compile = steps.new_compile(job)?;
+    let mut compile = steps.new_compile(job)?;
+    compile.is_linked_next = reuses_links && job.has("-fcuda-is-device") && job.has("-emit-llvm-bc");
+    let compile = Arc::new(compile);
     if job.has("-fcuda-is-device") {
         if let Some(flag) = flags::first_with(job, &[Effect::DriverOnly]) {
             bail!("its jobs have {}", flag.name().display());
         }
         ensure!(compile.is_hip(), "a device job does not compile HIP source");
-        let is_counted = !(reuses_links && job.has("-emit-llvm-bc"));
-        steps.add(job, Work::Device { compile, is_counted })?;
+        steps.add(job, Task::Device(compile))?;
     } else if early_host::awaited_bundle(job).is_some() {
-        add_early_host(job, compile, steps)?;
+        let object = early_host::early_object(&compile);
+        let early = Work { job: job.clone(), task: Task::EarlyHost(compile.clone()) };
+        steps.list.push(Step { outputs: vec![object.clone()], ..Step::new(early) });
+        steps.add(job, Task::Splice(compile))?.inputs.push(object);
     } else {
         // The driver writes no file of the host's before the jobs ahead of it have succeeded.
-        let writes_more =
-            flags::first_with(job, &[Effect::Writes, Effect::Opaque, Effect::DriverOnly]).is_some();
-        steps.add(job, Work::Compile(compile))?.waits_for_all |= writes_more;
+        steps.add(job, Task::Compile(compile))?.waits_for_all |= flags::writes_more(job);
     }
-    Ok(())
-}
-
-fn add_early_host(job: &Job, compile: Arc<Compile>, steps: &mut Steps) -> Result<()> {
-    let object = early_host::early_object(&compile);
-    steps.list.push(Step { outputs: vec![object.clone()], ..Step::new(Work::EarlyHost(compile.clone())) });
-    steps.add(job, Work::Splice(compile))?.inputs.push(object);
     Ok(())
 }

@@ -1,69 +1,92 @@
 //! The C library's functions by which a program learns about files, variables and the time. Each is replaced
 //! by one that calls the real function, and records the question with its answer.
 
-use core::ffi::{CStr, c_char, c_int};
-use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use core::ffi::{CStr, c_int};
+use core::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-use crate::protocol::event::{self, LIST, LOOK, LOOK_AT_LINK, READ, WRITE};
-use crate::protocol::{self, Answer, REGULAR_FILE};
-use crate::system::{self, WORKING_FOLDER, format_path};
-use crate::{log, pause, source};
+use crate::c::{self, AT_FDCWD, CText};
+use crate::padded_source::{self, made_up_inode, made_up_inode_of_open};
+use crate::protocol::EventKind::{self, ListFolder, Lstat, Read, Stat};
+use crate::protocol::{self, Answer, REQUEST_VARIABLE};
+use crate::{fork_server, log, request, system_calls};
+
+/// One argument of a replaced function. Each method is called only for an argument of that C type.
+#[derive(Clone, Copy)]
+struct Argument(usize);
+
+impl Argument {
+    fn int(self) -> c_int {
+        self.0 as c_int
+    }
+
+    fn string(self) -> &'static CStr {
+        // SAFETY: the caller of the C function has passed a string, which lasts until that returns.
+        unsafe { c::string(self.0 as _) }
+    }
+
+    /// Gives a made-up `inode` to the `struct stat` that the real function has filled in, if its `result` says that it has.
+    fn disguise(self, result: usize, inode: Option<u64>) -> usize {
+        if let Some(inode) = inode.filter(|_| result as c_int == 0) {
+            // SAFETY: the real function has just written a whole `struct stat` there.
+            padded_source::disguise(unsafe { &mut *(self.0 as *mut c::stat) }, inode);
+        }
+        result
+    }
+}
+
+/// Calls the real function.
+type Call<'a> = &'a dyn Fn() -> usize;
 
 /// On the processors that this is built for, each of these functions takes its arguments in registers, even
-/// the variadic ones. So one signature serves for all. `$call` calls the real function.
+/// the variadic ones. So one signature serves for all.
+type Function = extern "C" fn(usize, usize, usize, usize, usize) -> usize;
+
 macro_rules! replace {
     ($($($name:ident)+: |$arguments:pat_param, $call:ident| $body:expr;)+) => {$($(
         #[unsafe(no_mangle)]
         extern "C" fn $name(a: usize, b: usize, c: usize, d: usize, e: usize) -> usize {
-            const NEXT_LIBRARY: isize = -1;
             static REAL: AtomicUsize = AtomicUsize::new(0);
-            if REAL.load(Relaxed) == 0 {
-                let name = concat!(stringify!($name), "\0");
-                REAL.store(unsafe { system::dlsym(NEXT_LIBRARY, name.as_ptr().cast()) }, Relaxed);
-            }
-            type Function = extern "C" fn(usize, usize, usize, usize, usize) -> usize;
-            let real = unsafe { core::mem::transmute::<usize, Function>(REAL.load(Relaxed)) };
-            // Only the real function may change `errno`.
-            let error = core::cell::Cell::new(*system::__errno_location());
-            let $call = &|| {
-                *system::__errno_location() = 0;
-                let result = real(a, b, c, d, e);
-                assert!(!system::is_starved() || !log::is_on());
-                if *system::__errno_location() != 0 {
-                    error.set(*system::__errno_location());
-                }
-                result
-            };
-            let $arguments = [a, b, c, d, e];
-            let result = if log::is_on() { $body } else { $call() };
-            *system::__errno_location() = error.get();
-            result
+            let real = find_real(concat!(stringify!($name), "\0"), &REAL);
+            let $arguments = [a, b, c, d, e].map(Argument);
+            record(&|| real(a, b, c, d, e), &|$call| $body)
         }
     )+)+};
 }
 
-const HERE: usize = WORKING_FOLDER as usize;
-
 replace! {
-    open open64 __open_2 __open64_2: |[path, flags, ..], call| open_at(HERE, path, flags, call);
-    openat openat64: |[folder, path, flags, ..], call| open_at(folder, path, flags, call);
-    fopen fopen64: |[path, mode, ..], call| open_stream(path, text(mode), call);
-    stat stat64: |[path, facts, ..], call| source::disguise(text(path), facts, ask(LOOK, HERE, path, call));
-    __xstat __xstat64: |[_, path, facts, ..], call| source::disguise(text(path), facts, ask(LOOK, HERE, path, call));
-    fstat fstat64: |[file, facts, ..], call| source::disguise_open(file as c_int, facts, call());
-    __fxstat __fxstat64: |[_, file, facts, ..], call| source::disguise_open(file as c_int, facts, call());
-    lstat lstat64: |[path, ..], call| ask(LOOK_AT_LINK, HERE, path, call);
-    __lxstat __lxstat64: |[_, path, ..], call| ask(LOOK_AT_LINK, HERE, path, call);
-    fstatat fstatat64 statx faccessat: |[folder, path, ..], call| ask(LOOK, folder, path, call);
-    __fxstatat __fxstatat64: |[_, folder, path, ..], call| ask(LOOK, folder, path, call);
-    access eaccess: |[path, ..], call| ask(LOOK, HERE, path, call);
-    opendir: |[path, ..], call| ask(LIST, HERE, path, call);
-    readlink __readlink_chk realpath __realpath_chk: |[path, ..], call| resolve(path, call);
-    getenv secure_getenv: |[name, ..], call| (note_variable(text(name)), call()).1;
-    time localtime localtime_r: |_, call| (log::note(event::CLOCK, 0, c""), call()).1;
+    open open64 __open_2 __open64_2: |[path, flags, ..], call| open_at(AT_FDCWD, path.string(), flags.int(), call);
+    openat openat64: |[folder, path, flags, ..], call| open_at(folder.int(), path.string(), flags.int(), call);
+    fopen fopen64: |[path, mode, ..], call| open_stream(path.string(), mode.string(), call);
+    stat stat64: |[path, status, ..], call| path_status(path.string(), status, call);
+    __xstat __xstat64: |[_, path, status, ..], call| path_status(path.string(), status, call);
+    fstat fstat64: |[file, status, ..], call| status.disguise(call(), made_up_inode_of_open(file.int()));
+    __fxstat __fxstat64: |[_, file, status, ..], call| status.disguise(call(), made_up_inode_of_open(file.int()));
+    lstat lstat64: |[path, ..], call| ask(Lstat, AT_FDCWD, path.string(), call);
+    __lxstat __lxstat64: |[_, path, ..], call| ask(Lstat, AT_FDCWD, path.string(), call);
+    fstatat fstatat64 statx faccessat: |[folder, path, ..], call| ask(Stat, folder.int(), path.string(), call);
+    __fxstatat __fxstatat64: |[_, folder, path, ..], call| ask(Stat, folder.int(), path.string(), call);
+    access eaccess: |[path, ..], call| ask(Stat, AT_FDCWD, path.string(), call);
+    opendir: |[path, ..], call| ask(ListFolder, AT_FDCWD, path.string(), call);
+    readlink __readlink_chk __realpath_chk: |[path, ..], call| resolve(path.string(), call);
+    getenv secure_getenv: |[name, ..], call| read_variable(name.string(), call);
+    localtime localtime_r: |[time, ..], call| format_time(time, call);
+    time: |_, call| read_clock(call);
 }
 
-/// An allocator may call this before the loader can look anything up.
+/// Before glibc 2.36, `dlsym` finds an old version of this function, which refuses a null buffer.
+#[unsafe(no_mangle)]
+extern "C" fn realpath(path: usize, buffer: usize) -> usize {
+    static REAL: AtomicUsize = AtomicUsize::new(0);
+    let real = find_real("realpath\0", &REAL);
+    let call = || match buffer {
+        // SAFETY: the caller has passed a path.
+        0 => unsafe { c::canonicalize_file_name(path as _) as usize },
+        _ => real(path, buffer, 0, 0, 0),
+    };
+    record(&call, &|call| resolve(Argument(path).string(), call))
+}
+
+/// An allocator may call this before the loader can look anything up, so it makes the system call itself.
 #[unsafe(no_mangle)]
 extern "C" fn mmap(
     start: usize,
@@ -73,7 +96,21 @@ extern "C" fn mmap(
     file: c_int,
     offset: usize,
 ) -> usize {
-    source::map(file, length).unwrap_or_else(|| system::map(start, length, protection, flags, file, offset))
+    if let Some(source) = padded_source::map(file, length) {
+        return source;
+    }
+    // A paused compiler must keep no mapping of a header.
+    let is_private_file = flags & (c::MAP_PRIVATE | c::MAP_ANONYMOUS) == c::MAP_PRIVATE;
+    let is_copied = is_private_file
+        && padded_source::may_still_pause()
+        && system_calls::answer_for_open(file).is_regular_file();
+    let file = if is_copied { system_calls::copy_to_memory(file) } else { file };
+    // SAFETY: this is the call that the caller has asked for, at most on a file with the same contents.
+    let address = unsafe { c::syscall(c::SYS_mmap, start, length, protection, flags, file, offset) };
+    if is_copied {
+        c::close(file);
+    }
+    address as usize
 }
 
 #[unsafe(no_mangle)]
@@ -85,95 +122,152 @@ extern "C" fn mmap64(
     file: c_int,
     offset: usize,
 ) -> usize {
-    source::map(file, length).unwrap_or_else(|| system::map(start, length, protection, flags, file, offset))
+    mmap(start, length, protection, flags, file, offset)
 }
 
-type Call<'a> = &'a dyn Fn() -> usize;
+/// `name` ends in a NUL, and `known` remembers the address.
+fn find_real(name: &str, known: &AtomicUsize) -> Function {
+    if known.load(Relaxed) == 0 {
+        // SAFETY: the name is a C string.
+        known.store(unsafe { c::dlsym(c::RTLD_NEXT, name.as_ptr().cast()) }, Relaxed);
+    }
+    // SAFETY: the program was linked against a function of this name, so the C library has one.
+    unsafe { core::mem::transmute::<usize, Function>(known.load(Relaxed)) }
+}
 
-fn text(address: usize) -> &'static CStr {
-    if address == 0 { c"" } else { unsafe { CStr::from_ptr(address as *const c_char) } }
+/// Runs a replacement, or only the real function in a process with no request. Only that may change `errno`.
+fn record(real: Call, replacement: &dyn Fn(Call) -> usize) -> usize {
+    let errno = c::__errno_location();
+    let error = core::cell::Cell::new(errno.get());
+    start_once();
+    let call = || {
+        errno.set(0);
+        let result = real();
+        assert!(!system_calls::is_starved() || !log::is_open());
+        if errno.get() != 0 {
+            error.set(errno.get());
+        }
+        result
+    };
+    let result = if log::is_open() { replacement(&call) } else { call() };
+    errno.set(error.get());
+    result
+}
+
+/// Other libraries may ask before this one's turn to start has come, so the first question starts it.
+fn start_once() {
+    static HAS_STARTED: AtomicBool = AtomicBool::new(false);
+    extern "C" fn note_exit(status: c_int, _: usize) {
+        log::note(EventKind::Exited, status, c"");
+    }
+    if HAS_STARTED.load(Relaxed) {
+        return;
+    }
+    HAS_STARTED.store(true, Relaxed);
+    let has_request = c::variable(REQUEST_VARIABLE).is_some_and(request::load);
+    if has_request && (request::get().room == 0 || fork_server::open_own_files()) {
+        log::open();
+        // SAFETY: the handler lasts as long as the process, since a preloaded library is never unloaded.
+        unsafe { c::on_exit(note_exit, 0) };
+        note_real_path(c"/proc/self/exe");
+    }
 }
 
 /// The answer is taken before and after the real call, so that a change between them shows.
-fn ask(kind: u64, folder: usize, path: usize, call: Call) -> usize {
-    let (folder, path) = (folder as c_int, text(path));
+fn ask(kind: EventKind, folder: c_int, path: &CStr, call: Call) -> usize {
     if path.is_empty() {
         return call();
     }
-    pause::before_question(path);
-    let (before, result) = (system::answer(kind, folder, path), call());
-    let has_failed = result as c_int == -1;
-    let mut after = match kind {
-        _ if has_failed && before == Answer::default() => before,
-        READ if !has_failed => system::answer(kind, result as c_int, c""),
-        _ => system::answer(kind, folder, path),
-    };
-    let kind = match kind {
-        READ if !has_failed && source::claim(path, result as c_int) => event::SOURCE_OPENED,
-        _ if before != after => event::CHANGING,
-        READ if has_failed || after[0] != REGULAR_FILE => LOOK,
-        kind => kind,
-    };
-    if kind == READ {
-        system::read_pieces(result as c_int, |piece| after[5] = protocol::digest(after[5], piece));
-        pause::note_reading(path, result as c_int);
+    if padded_source::is_guarded() {
+        fork_server::pause_before(path);
     }
-    match folder == WORKING_FOLDER || path.to_bytes().starts_with(b"/") {
-        true => log::write(kind, 0, after, path),
-        false => {
-            log::write(kind, 0, after, format_path!(c"/proc/self/fd/%d/%s".as_ptr(), folder, path.as_ptr()))
+    let before = system_calls::answer(kind, folder, path);
+    let result = call();
+    let has_failed = result as c_int == -1;
+    let opened = Some(result as c_int).filter(|_| kind == Read && !has_failed);
+    let mut after = match opened {
+        Some(file) => system_calls::answer_for_open(file),
+        None if has_failed && !before.exists() => before,
+        None => system_calls::answer(kind, folder, path),
+    };
+    let kind = match opened {
+        Some(file) if padded_source::note_opened(path, file) => EventKind::SourceOpened,
+        _ if before != after => EventKind::Changing,
+        Some(file) if after.is_regular_file() => {
+            after.contents = system_calls::digest_of_contents(file);
+            Read
         }
+        _ if kind == Read => Stat,
+        _ => kind,
+    };
+    if folder == AT_FDCWD || path.to_bytes().starts_with(b"/") {
+        log::note_answer(kind, after, path);
+    } else {
+        let folder = CText::format(format_args!("/proc/self/fd/{folder}/"));
+        log::note_answer(kind, after, &CText::of(&[folder.to_bytes(), path.to_bytes()]).unwrap());
     }
     result
 }
 
-fn open_at(folder: usize, path: usize, flags: usize, call: Call) -> usize {
-    if flags as c_int & (system::WRITE_ONLY | system::READ_AND_WRITE) == 0 {
-        return ask(READ, folder, path, call);
+fn path_status(path: &CStr, status: Argument, call: Call) -> usize {
+    status.disguise(ask(Stat, AT_FDCWD, path, call), made_up_inode(path))
+}
+
+fn open_at(folder: c_int, path: &CStr, flags: c_int, call: Call) -> usize {
+    if flags & c::O_ACCMODE == c::O_RDONLY {
+        return ask(Read, folder, path, call);
     }
     let file = call();
-    log::note(WRITE, 0, text(path));
-    pause::note_writing(text(path), flags as c_int, file as c_int);
+    log::note(EventKind::Write, 0, path);
+    if file as c_int >= 0 && padded_source::may_still_pause() {
+        padded_source::note_opened(c"", file as c_int);
+        fork_server::note_writing(path, flags, file as c_int);
+    }
     file
 }
 
 /// The stream's file is read through a descriptor of this library's own.
-fn open_stream(path: usize, mode: &CStr, call: Call) -> usize {
+fn open_stream(path: &CStr, mode: &CStr, call: Call) -> usize {
     if mode.to_bytes().iter().any(|letter| b"wa+".contains(letter)) {
-        log::note(WRITE, 0, text(path));
-    } else if system::answer(LOOK, WORKING_FOLDER, text(path))[0] == REGULAR_FILE {
-        system::close(ask(READ, HERE, path, &|| system::open(text(path), 0) as usize) as c_int);
+        log::note(EventKind::Write, 0, path);
+    } else if system_calls::answer(Stat, AT_FDCWD, path).is_regular_file() {
+        c::close(ask(Read, AT_FDCWD, path, &|| system_calls::open(path, c::O_RDONLY) as usize) as c_int);
     } else {
-        ask(LOOK, HERE, path, &|| 0);
+        ask(Stat, AT_FDCWD, path, &|| 0);
     }
     call()
 }
 
 /// The answer is a path, which holds for as long as it and the path that was asked about lead to the same file.
-fn resolve(path: usize, call: Call) -> usize {
-    note_real_path(text(path));
-    if text(path).to_bytes().starts_with(b"/proc/self/") { call() } else { ask(LOOK, HERE, path, call) }
+fn resolve(path: &CStr, call: Call) -> usize {
+    note_real_path(path);
+    // LLVM learns the real path of each file that it opens from such a link.
+    if path.to_bytes().starts_with(b"/proc/self/fd/") { call() } else { ask(Stat, AT_FDCWD, path, call) }
 }
 
-pub fn note_real_path(path: &CStr) {
-    const ONLY_A_PATH: c_int = 0o1000_0000;
-    let (file, mut real) = (system::open(path, ONLY_A_PATH), [0_u8; 4096]);
-    if system::read_link(format_path!(c"/proc/self/fd/%d".as_ptr(), file), &mut real[..4095]) {
-        log::write(LOOK, 0, system::answer(LOOK, file, c""), text(real.as_ptr() as usize));
+fn note_real_path(path: &CStr) {
+    let file = system_calls::open(path, c::O_PATH);
+    if let Some(real) = system_calls::real_path(file, &mut [0; c::PATH_MAX + 1]) {
+        log::note_answer(Stat, system_calls::answer_for_open(file), real);
     }
-    system::close(file);
+    c::close(file);
 }
 
-pub fn variable(name: &CStr) -> Option<&'static CStr> {
-    let list = unsafe { system::environ.as_ref() }.map(core::ptr::from_ref)?;
-    let mut entries = (0..).map(|index| unsafe { *list.add(index) }).take_while(|entry| !entry.is_null());
-    entries.find_map(|entry| {
-        let value = text(entry as usize).to_bytes().strip_prefix(name.to_bytes())?.strip_prefix(b"=")?;
-        Some(text(value.as_ptr() as usize))
-    })
+fn read_variable(name: &CStr, call: Call) -> usize {
+    let contents = c::variable(name).map_or(0, |value| protocol::digest(0, value.to_bytes()));
+    log::note_answer(EventKind::Variable, Answer { contents, ..Answer::default() }, name);
+    call()
 }
 
-fn note_variable(name: &CStr) {
-    let digest = variable(name).map_or(0, |value| protocol::digest(0, value.to_bytes()));
-    log::write(event::VARIABLE, 0, [0, 0, 0, 0, 0, digest], name);
+fn format_time(time: Argument, call: Call) -> usize {
+    // SAFETY: the caller has passed a pointer to a `time_t`.
+    if unsafe { *(time.0 as *const i64) } == padded_source::MADE_UP_TIME {
+        log::note(EventKind::SourceTimeUsed, 0, c"");
+    }
+    read_clock(call)
+}
+
+fn read_clock(call: Call) -> usize {
+    log::note(EventKind::Clock, 0, c"");
+    call()
 }

@@ -1,23 +1,24 @@
-//! The library that splitcc loads into a compiler. It records the job's questions, pauses the job, and
-//! resumes copies of it. It decides nothing: splitcc judges whether a paused job still holds.
+//! The library that splitcc loads into a compiler. It maps the source, records the job's questions about files
+//! and variables, and forks. It never reads or writes the compiler's heap or stack, except through the arguments
+//! of the C functions that it replaces. It decides nothing: splitcc judges whether a paused job still holds.
 //!
-//! `build.rs` compiles it as a crate of its own, with no dependencies. Its `unsafe` rests on the contracts of
-//! the C functions that it calls or replaces, on a request's being well formed, and on one more rule: only
-//! a job's first thread changes a `static`.
+//! `build.rs` compiles it as a crate of its own, with no dependencies.
 
 #![no_std]
-#![allow(static_mut_refs)]
+#![deny(clippy::undocumented_unsafe_blocks)]
 
+#[path = "../../../base/freestanding.rs"]
+mod c;
+mod fork_server;
 mod hooks;
 mod log;
-mod pause;
+mod padded_source;
 mod protocol;
 mod request;
-mod source;
-mod system;
+mod system_calls;
 
 /// splitcc then runs the plain job.
 #[panic_handler]
 fn give_up(_: &core::panic::PanicInfo) -> ! {
-    system::_exit(125)
+    c::_exit(125)
 }

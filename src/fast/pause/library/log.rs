@@ -2,52 +2,49 @@
 
 use core::ffi::{CStr, c_int};
 
-use crate::protocol::{Answer, EVENT_WORDS, Field, REQUEST_VARIABLE, event};
-use crate::{hooks, pause, request, system};
+use crate::c::{self, Global, PATH_MAX};
+use crate::protocol::{Answer, EventHeader, EventKind, Message};
+use crate::{request, system_calls};
 
-static mut LOG: Option<c_int> = None;
-
-/// Says whether this process has a request. Other libraries may ask before this one's turn to start has
-/// come, so the first call starts it.
-pub fn is_on() -> bool {
-    extern "C" fn note_exit(status: c_int, _: usize) {
-        note(event::EXITED, status, c"");
-    }
-    if unsafe { LOG.is_none() } {
-        unsafe { LOG = Some(-1) };
-        if hooks::variable(REQUEST_VARIABLE).is_some_and(request::load) && pause::prepare() {
-            open();
-            unsafe { system::on_exit(note_exit, 0) };
-            hooks::note_real_path(c"/proc/self/exe");
-        }
-    }
-    unsafe { LOG >= Some(0) }
-}
+static LOG: Global<Option<c_int>> = Global::new(None);
 
 pub fn open() {
-    unsafe { LOG = Some(request::open(Field::Log, system::WRITE_ONLY | system::APPEND)) };
-    note(event::STARTED, system::getpid(), c"");
+    LOG.set(Some(request::open(request::get().log, c::O_WRONLY | c::O_APPEND)).filter(|&file| file >= 0));
+    note(EventKind::Started, c::getpid(), c"");
+}
+
+pub fn is_open() -> bool {
+    LOG.get().is_some()
 }
 
 pub fn close() {
-    unsafe { LOG.replace(-1).map(|file| system::close(file)) };
+    if let Some(file) = LOG.0.take() {
+        c::close(file);
+    }
 }
 
-pub fn note(kind: u64, number: c_int, name: &CStr) {
+pub fn note(kind: EventKind, number: c_int, name: &CStr) {
     write(kind, number, Answer::default(), name);
 }
 
-/// An event is one write, so that threads and processes need no lock. One that is lost ends the job.
-pub fn write(kind: u64, number: c_int, answer: Answer, name: &CStr) {
-    const PROCESSOR_CLOCK: c_int = 2;
-    #[repr(C)]
-    struct Event([u64; EVENT_WORDS], [u8; 4096]);
+pub fn note_answer(kind: EventKind, answer: Answer, name: &CStr) {
+    write(kind, 0, answer, name);
+}
 
-    let Some(log @ 0..) = (unsafe { LOG }) else { return };
-    let time = if kind == event::LOOK { 0 } else { system::nanoseconds(PROCESSOR_CLOCK) };
-    let (length, [a, b, c, d, e, f]) = (name.count_bytes().min(4096), answer);
-    let mut event = Event([kind, number as u64, time, a, b, c, d, e, f, length as u64], [0; 4096]);
-    event.1[..length].copy_from_slice(&name.to_bytes()[..length]);
-    let size = EVENT_WORDS * 8 + length;
-    assert!(unsafe { system::write(log, (&raw const event).cast(), size) } == size as isize);
+/// An event is one write, so that threads and processes need no lock. One that is lost ends the job.
+fn write(kind: EventKind, number: c_int, answer: Answer, name: &CStr) {
+    const HEADER: usize = size_of::<EventHeader>();
+    let Some(log) = LOG.get() else { return };
+    let mut time = c::timespec::default();
+    if matches!(kind, EventKind::Paused | EventKind::Exited) {
+        c::clock_gettime(c::CLOCK_PROCESS_CPUTIME_ID, &mut time);
+    }
+    let nanoseconds = (time.tv_sec * 1_000_000_000 + time.tv_nsec) as u64;
+    let name_length = name.count_bytes().min(PATH_MAX);
+    let header = EventHeader { kind: kind as u64, number: number as u64, nanoseconds, answer, name_length };
+
+    let mut event = [0; HEADER + PATH_MAX];
+    event[..HEADER].copy_from_slice(header.as_bytes());
+    event[HEADER..][..name_length].copy_from_slice(&name.to_bytes()[..name_length]);
+    assert!(system_calls::write(log, &event[..HEADER + name_length]));
 }

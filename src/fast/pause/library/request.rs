@@ -2,34 +2,34 @@
 
 use core::ffi::{CStr, c_int};
 
-use crate::protocol::Field;
-use crate::system::{self, format_path};
+use crate::c::{self, CText, Global};
+use crate::protocol::{Message, Request, Span};
+use crate::system_calls;
 
-static mut REQUEST: *const u64 = core::ptr::null();
+static BYTES: Global<&[u8]> = Global::new(&[]);
 
 /// Says whether there is a request at `path`.
 pub fn load(path: &CStr) -> bool {
-    const PRIVATE: c_int = 2;
-    let file = system::open(path, 0);
-    let start = system::map(0, system::answer(0, file, c"")[2] as usize, 1, PRIVATE, file, 0);
-    system::close(file);
-    unsafe { REQUEST = start as *const u64 };
-    start != usize::MAX
+    let file = system_calls::open(path, c::O_RDONLY);
+    let size = system_calls::answer_for_open(file).size as usize;
+    let start = c::map(size, c::PROT_READ, c::MAP_PRIVATE, file, 0);
+    c::close(file);
+    if start != c::MAP_FAILED {
+        // SAFETY: the mapping has this size, and is never removed. splitcc does not change a request.
+        BYTES.set(unsafe { core::slice::from_raw_parts(start as *const u8, size) });
+    }
+    start != c::MAP_FAILED
 }
 
-pub fn number(field: Field) -> usize {
-    unsafe { *REQUEST.add(field as usize) as usize }
+pub fn get() -> Request {
+    Request::from_start_of(BYTES.get()).unwrap_or_default()
 }
 
-pub fn bytes(field: Field, length: usize) -> &'static [u8] {
-    unsafe { core::slice::from_raw_parts(REQUEST.cast::<u8>().add(number(field)), length) }
+pub fn bytes(span: Span) -> &'static [u8] {
+    &BYTES.get()[span.start..][..span.length]
 }
 
-pub fn text(field: Field) -> &'static CStr {
-    unsafe { CStr::from_ptr(bytes(field, 0).as_ptr().cast()) }
-}
-
-/// Opens a file that the request's owner has open.
-pub fn open(field: Field, flags: c_int) -> c_int {
-    system::open(format_path!(c"/proc/%zu/fd/%zu".as_ptr(), number(Field::Owner), number(field)), flags)
+/// Opens a file that the request's owner has open under this number.
+pub fn open(descriptor: u64, flags: c_int) -> c_int {
+    system_calls::open(&CText::format(format_args!("/proc/{}/fd/{descriptor}", get().owner)), flags)
 }

@@ -15,9 +15,10 @@ use serde::{Deserialize, Serialize};
 use super::generator::{self, CPU_SETTINGS, files_in};
 use crate::base::os;
 use crate::fast::jobs::children::Output;
-use crate::fast::jobs::observe::protocol::event;
-use crate::fast::jobs::observe::{self, Event, first_change};
 use crate::fast::jobs::session::StepContext;
+use crate::fast::pause::events::{Event, first_change};
+use crate::fast::pause::observe;
+use crate::fast::pause::protocol::EventKind;
 use crate::fast::store::contents;
 use crate::rewrite::argument::job::Job;
 
@@ -47,15 +48,15 @@ impl ReadFiles {
     /// Runs a generator. The inner error says why what it has read is not known.
     pub fn run(job: &Job, cx: &StepContext) -> Result<(Output, Result<Self>)> {
         // A file system's clock may be a tick behind.
-        let (start, logs) =
-            (SystemTime::UNIX_EPOCH.elapsed()?.saturating_sub(Duration::from_millis(20)), cx.new_folder()?);
+        let start = SystemTime::UNIX_EPOCH.elapsed()?.saturating_sub(Duration::from_millis(20));
+        let logs = cx.new_folder()?;
         let is_script = generator::is_script(job);
         let command = || {
             let mut command = job.command();
-            let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-            names
-                .filter(|name| is_script && generator::is_volatile(name))
-                .for_each(|name| _ = command.env_remove(name));
+            for (name, _) in std::env::vars_os().filter(|(name, _)| is_script && generator::is_volatile(name))
+            {
+                command.env_remove(name);
+            }
             command.env("LD_DEBUG", "libs").env("LD_DEBUG_OUTPUT", logs.join("log"));
             command
         };
@@ -69,18 +70,19 @@ impl ReadFiles {
     }
 
     fn new(events: &[Event], logs: &Path, start: Duration, cx: &StepContext) -> Result<Self> {
-        if let Some(event) = events.iter().find(|event| matches!(event.kind, event::WRITE | event::LIST)) {
-            let verb = if event.kind == event::WRITE { "writes" } else { "lists" };
-            bail!("the generator's script {verb} {}", event.name.display());
+        for event in events {
+            let name = event.name.display();
+            ensure!(event.kind != EventKind::Write, "the generator's script writes {name}");
+            ensure!(event.kind != EventKind::ListFolder, "the generator's script lists {name}");
         }
-        let (cache, libraries) = (&cx.session.store()?.folder, loaded_files(logs)?);
+        let cache = &cx.session.store()?.folder;
+        let libraries = loaded_files(logs)?;
         let asked = || events.iter().filter(|event| event.is_about_a_file());
         let paths = asked().map(Event::path).chain(libraries.iter().map(PathBuf::as_path));
         let found = Self(paths.map(|path| (path.to_owned(), Found::at(path, cache))).collect());
 
         let is_new = |path: &PathBuf| {
-            path.metadata()
-                .is_ok_and(|facts| i128::from(os::Status::of(&facts).changed) >= start.as_nanos() as i128)
+            path.metadata().is_ok_and(|facts| os::Status::of(&facts).changed >= start.as_nanos() as i64)
         };
         let has_changed =
             libraries.iter().any(is_new) || first_change(asked(), logs, &cx.session.children).is_some();
@@ -112,12 +114,8 @@ fn loaded_files(logs: &Path) -> Result<BTreeSet<PathBuf>> {
     let is_data = |path: &PathBuf| {
         path.extension().is_some_and(|ending| ["cfg", "rtl", "o"].iter().any(|known| ending == *known))
     };
-    let data: Vec<PathBuf> = folders
-        .into_iter()
-        .filter(|folder| folder.join(CPU_SETTINGS).exists())
-        .flat_map(files_in)
-        .filter(is_data)
-        .collect();
+    let runtimes = folders.into_iter().filter(|folder| folder.join(CPU_SETTINGS).exists());
+    let data: Vec<PathBuf> = runtimes.flat_map(files_in).filter(is_data).collect();
     paths.extend(data);
     Ok(paths)
 }

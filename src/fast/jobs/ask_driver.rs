@@ -9,10 +9,11 @@ use anyhow::{Context, Result, bail, ensure};
 use super::session::Session;
 use crate::base::os::os_str;
 use crate::base::text::cite;
+use crate::fast::method;
 use crate::rewrite::argument::job::Job;
 use crate::rewrite::argument::response;
 use crate::rewrite::driver;
-use crate::rewrite::launch::{self, CommandLine};
+use crate::rewrite::launch::CommandLine;
 
 /// For an `-fgpu-rdc` link, the driver itself writes an assembly file that embeds the device code, and
 /// removes it on exit. This flag makes it print the text too.
@@ -37,8 +38,6 @@ pub struct Listing {
     pub messages: Vec<u8>,
     /// See [`PRINT_SCRIPT`].
     pub script: Vec<u8>,
-    /// The major version of its LLVM.
-    pub llvm: Option<u32>,
     configuration_files: Vec<PathBuf>,
     /// The flags that the driver takes from those files, and from variables.
     pub hidden_flags: Vec<OsString>,
@@ -66,7 +65,7 @@ pub fn ask(command: &CommandLine, session: &Session) -> Result<Listing> {
     for file in &listing.configuration_files {
         read_configuration(file, 0, &mut listing.hidden_flags)?;
     }
-    if let Some(flag) = listing.hidden_flags.iter().find(|flag| crate::fast::method::is_drivers_own(flag)) {
+    if let Some(flag) = listing.hidden_flags.iter().find(|flag| method::is_drivers_own(flag)) {
         bail!("the driver acts on {} by itself, from a configuration file or a variable", flag.display());
     }
     Ok(listing)
@@ -113,13 +112,11 @@ pub fn read(text: &[u8]) -> Result<Listing> {
             listing.messages.extend(line);
         } else if let Some(path) = line.strip_prefix(b"Configuration file: ") {
             listing.configuration_files.push(os_str(path.trim_ascii_end()).into());
-        } else if plain.contains("clang version ") {
-            listing.llvm = driver::llvm_in(&plain);
         } else if plain.starts_with('"') && plain.contains("/clang-offload-bundler\" ") {
             // icpx shows how it has looked into the command's objects.
         } else if is_in_script || plain.contains("HIP Object Generator") {
             listing.script.extend(plain.bytes());
-        } else if !BANNER.iter().any(|start| plain.starts_with(start)) {
+        } else if !plain.contains("clang version ") && !BANNER.iter().any(|start| plain.starts_with(start)) {
             bail!("the driver says {}", cite(plain.trim_end()));
         }
     }

@@ -6,25 +6,25 @@
 mod generator;
 mod read_files;
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
-use super::{Inputs, Reusable};
+use super::inputs::Inputs;
+use super::result::{Made, Product, reuse_or_make};
 use crate::base::os::{self, os_str};
+use crate::base::text::is_among;
 use crate::fast::jobs::children::Output;
 use crate::fast::jobs::schedule::{self, Step};
 use crate::fast::jobs::session::StepContext;
 use crate::fast::store::records::Kind;
-use crate::rewrite::argument::job::{Job, after};
+use crate::rewrite::argument::job::Job;
 use read_files::ReadFiles;
 
 pub struct ImageBatch {
-    /// The `llvm-foreach` job.
-    pub job: Job,
     /// The generator's command, with the names of the two lists where an input and an output go.
     template: Job,
     input_list: PathBuf,
@@ -51,15 +51,9 @@ impl ImageBatch {
         if command.is_empty() || !generator::is_one(&template) {
             return Ok(None);
         }
-        let known = [
-            "--in-file-list=",
-            "--in-replace=",
-            "--out-file-list=",
-            "--out-replace=",
-            "--out-ext=",
-            "--jobs=",
-        ];
-        if let Some(flag) = own.iter().find(|word| known.iter().all(|start| after(word, start).is_none())) {
+        const KNOWN: &str =
+            "--in-file-list=* --in-replace=* --out-file-list=* --out-replace=* --out-ext=* --jobs=*";
+        if let Some(flag) = own.iter().find(|word| !is_among(word, KNOWN)) {
             bail!("splitcc does not know llvm-foreach's {}", flag.display());
         }
         let list = |name: &str| {
@@ -72,13 +66,7 @@ impl ImageBatch {
             template.value("-device").map_or("spir64_x86_64".into(), |device| device.to_string_lossy());
         let target =
             if target.is_empty() || target == "spir64_gen" { device.into_owned() } else { target.to_owned() };
-        Ok(Some(Self {
-            job: job.clone(),
-            input_list: list("in")?,
-            output_list: list("out")?,
-            template,
-            target,
-        }))
+        Ok(Some(Self { input_list: list("in")?, output_list: list("out")?, template, target }))
     }
 
     /// All that is known of every image before it is made. An error says why none can be reused.
@@ -87,28 +75,28 @@ impl ImageBatch {
     }
 
     pub fn build(&self, cx: &StepContext) -> Result<Output> {
-        let (list, folder) = (fs::read(&self.input_list)?, cx.new_folder()?);
-        let inputs = list
-            .split(|&byte| byte == b'\n')
-            .filter(|line| !line.is_empty())
-            .map(|line| Path::new(os_str(line)));
+        let list = fs::read(&self.input_list)?;
+        let folder = cx.new_folder()?;
+        let inputs = list.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()).map(os_str);
         // An image is alone in its folder, so that any file which the generator writes beside it shows.
         let output = |number| folder.join(format!("{number}/image.out"));
-        let images: Vec<Step<(usize, &Path)>> = inputs.enumerate().map(Step::new).collect();
+        let images: Vec<Step<&Path>> = inputs.map(Path::new).map(Step::new).collect();
         let shared =
             cx.session.settings.speed.incremental.then(|| self.inputs(cx).map_err(|error| error.to_string()));
-        let build = |_, &(number, input): &(usize, &Path)| {
-            let image = Image {
-                batch: self,
-                cx,
-                number: number.to_string(),
-                input,
-                output: output(number),
-                read_files: None,
-            };
-            fs::create_dir(image.output.with_file_name(""))?;
-            let Some(inputs) = shared.clone() else { return cx.run(&image.job()) };
-            let (output, verdict) = super::reuse_or_make(image, inputs.map_err(anyhow::Error::msg), cx)?;
+        let build = |number: usize, input: &&Path| {
+            let output = output(number);
+            let job = self.job_for(input, &output);
+            fs::create_dir(output.with_file_name(""))?;
+            let Some(inputs) = shared.clone() else { return cx.run(&job) };
+            let inputs = inputs.map_err(anyhow::Error::msg).and_then(|mut inputs| {
+                inputs.fingerprint.add_code(&os::map(input)?);
+                Ok(inputs)
+            });
+            let number = number.to_string();
+            let product =
+                Product { kind: "image", name: vec![self.target.as_ref(), number.as_ref()], output: &output };
+            let (output, verdict) =
+                reuse_or_make(&product, inputs, |stored| accept(stored, cx), || make(&job, &output, cx), cx)?;
             cx.note(Kind::Image, &self.target, verdict);
             Ok(output)
         };
@@ -124,69 +112,38 @@ impl ImageBatch {
             ..next
         }))
     }
-}
 
-struct Image<'a> {
-    batch: &'a ImageBatch,
-    cx: &'a StepContext<'a>,
-    number: String,
-    input: &'a Path,
-    output: PathBuf,
-    /// What the generator has read, once it has run.
-    read_files: Option<Result<ReadFiles>>,
-}
-
-impl Image<'_> {
-    fn job(&self) -> Job {
+    /// The generator's command for one image.
+    fn job_for(&self, input: &Path, output: &Path) -> Job {
         let fill_in = |word: &OsString| {
-            let lists = [(&self.batch.input_list, self.input), (&self.batch.output_list, &self.output)];
+            let lists = [(&self.input_list, input), (&self.output_list, output)];
             let filled = lists.iter().find_map(|(list, path)| {
                 let start = word.as_encoded_bytes().strip_suffix(list.as_os_str().as_encoded_bytes())?;
                 Some([os_str(start), path.as_os_str()].into_iter().collect())
             });
             filled.unwrap_or_else(|| word.clone())
         };
-        Job(self.batch.template.0.iter().map(fill_in).collect())
+        Job(self.template.0.iter().map(fill_in).collect())
     }
 }
 
-impl Reusable for Image<'_> {
-    type Details = StoredImage;
-    const PURPOSE: &'static str = "splitcc image 2";
+fn accept(stored: StoredImage, cx: &StepContext) -> Result<Output> {
+    stored.read_files.check(&cx.session.store()?.folder)?;
+    Ok(Output { stdout: stored.stdout, stderr: stored.stderr, ..Output::default() })
+}
 
-    fn name(&self) -> Vec<&OsStr> {
-        vec!["image".as_ref(), self.batch.target.as_ref(), self.number.as_ref()]
-    }
-
-    fn output(&self) -> &Path {
-        &self.output
-    }
-
-    fn complete(&mut self, inputs: &mut Inputs) -> Result<()> {
-        inputs.fingerprint.add_input("the device code", &os::map(self.input)?);
-        Ok(())
-    }
-
-    fn restore(&self, stored: StoredImage, image: Vec<u8>) -> Result<(Vec<u8>, Output)> {
-        stored.read_files.check(&self.cx.session.store()?.folder)?;
-        Ok((image, Output { stdout: stored.stdout, stderr: stored.stderr, ..Output::default() }))
-    }
-
-    fn make(&mut self) -> Result<Output> {
-        let (output, read_files) = ReadFiles::run(&self.job(), self.cx)?;
-        self.read_files = Some(read_files);
-        Ok(output)
-    }
-
-    fn describe(&mut self, made: &Output) -> Result<(StoredImage, f64)> {
+fn make(job: &Job, image: &Path, cx: &StepContext) -> Result<Made<StoredImage>> {
+    let (output, read_files) = ReadFiles::run(job, cx)?;
+    let describe = || {
         ensure!(
-            fs::read_dir(self.output.with_file_name(""))?.count() == 1,
+            fs::read_dir(image.with_file_name(""))?.count() == 1,
             "the generator writes more than the image"
         );
-        let read_files = self.read_files.take().context("the generator has not run")??;
-        Ok((
-            StoredImage { read_files, stdout: made.stdout.clone(), stderr: made.stderr.clone() },
-            made.seconds,
-        ))
-    }
+        Ok(StoredImage {
+            read_files: read_files?,
+            stdout: output.stdout.clone(),
+            stderr: output.stderr.clone(),
+        })
+    };
+    Ok(Made { details: describe(), seconds: output.seconds, output })
 }

@@ -27,8 +27,8 @@ pub fn length(source: &[u8]) -> usize {
         rest = after;
         let directive = item.strip_prefix(b"#").unwrap_or_default().trim_ascii_start();
         let last = |text: &[u8]| memchr::memmem::rfind(directive, text);
-        // A comment runs on past this line, or a pragma compares the source's time, which is right only later.
-        if last(b"/*") > last(b"*/") || (directive.starts_with(b"pragma") && last(b"dependency").is_some()) {
+        // A comment may run on past this line.
+        if last(b"/*") > last(b"*/") {
             return length;
         } else if directive.starts_with(b"include") {
             length = source.len() - rest.len();
@@ -36,25 +36,11 @@ pub fn length(source: &[u8]) -> usize {
     }
 }
 
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn it_ends_after_the_last_include_before_any_code() {
-        for (preamble, rest) in [
-            ("#include <a>\n", "#define A 1\nint a;\n#include <b>\n"),
-            ("/* A\n licence */\n// a\n\n#if A\n  #  include B\n", "#endif\nint a;\n"),
-            ("\u{feff}#define A \\\r\n 1\r\n#include \"a\"\r\n", "\r\nint a;\r\n"),
-            ("#include <a>\n", "#pragma GCC dependency \"b\"\n#include <b>\n"),
-            ("\u{feff}", "int a;\n#include <a>\n"),
-            ("#include <a> /* shut */\n", "#include <b> /* open\n#include <c>\n*/\n"),
-            ("", "#include <a>"),
-            ("", "/* open\n#include <a>\n"),
-        ] {
-            assert_eq!(
-                super::length(format!("{preamble}{rest}").as_bytes()),
-                preamble.len(),
-                "{preamble}{rest}"
-            );
-        }
-    }
+/// The number of the first line that defines a macro, and that macro's name.
+pub fn first_definition(preamble: &[u8]) -> Option<(usize, String)> {
+    (1..).zip(String::from_utf8_lossy(preamble).lines()).find_map(|(number, line)| {
+        let directive = line.trim_start_matches(['\u{feff}', ' ', '\t']).strip_prefix('#')?.trim_start();
+        let name = directive.strip_prefix("define")?.trim_start().split(['(', ' ', '\t']).next()?;
+        Some((number, name.to_owned()))
+    })
 }
