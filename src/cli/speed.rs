@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use crate::adopt::run::tally::{self, Line};
 use crate::base::cache::{self, Untrusted};
-use crate::base::console::say;
+use crate::base::console::{BAD_INPUT, say};
 use crate::base::os;
 use crate::base::variables::Variables;
 use crate::fast::jobs::{self, Ending};
@@ -15,6 +15,8 @@ use crate::fast::store::records::{CCACHE_HIT, Record, Records};
 use crate::report::why;
 use crate::rewrite::launch::Execution;
 use crate::rewrite::machine::Site;
+use crate::rewrite::plan::{CHECK_FAILED, Warning};
+use crate::rewrite::policy::Severity;
 
 /// Names the record that a splitcc wrote before it handed the command to ccache. If the command
 /// reaches another splitcc, that one's record takes its place.
@@ -53,6 +55,16 @@ fn run_jobs(execution: &Execution, settings: &JobSettings, site: Site) -> Option
     let is_untrusted = matches!(&ending, Ending::LeftToDriver(reason) if reason.is::<Untrusted>());
     keep_record(&record, is_untrusted, site.variables);
 
+    let severity = settings.speed.check.filter(|&severity| severity != Severity::Allow);
+    if let Some((message, severity)) = record.check_failure.zip(severity) {
+        let warning = Warning { id: CHECK_FAILED, message, severity }.to_string();
+        if severity == Severity::Error {
+            say(warning);
+            return Some(BAD_INPUT);
+        } else if !tally::add([Line::Warning(warning.clone())], site.variables) {
+            say(warning);
+        }
+    }
     match ending {
         Ending::Exited(status) => Some(status),
         Ending::Signalled(signal) => Some(signal.end_this_process()),
@@ -88,7 +100,10 @@ fn keep_record(record: &Record, must_tell: bool, variables: &Variables) -> Optio
         .cannot_keep
         .iter()
         .map(|reason| Line::Note(format!("nothing is kept for the next build, because {reason}")));
-    tally::add(notes.chain([Line::Saved(record.saved)]), variables);
+    tally::add(
+        notes.chain([Line::Saved(record.saved)]).chain(record.checked.then_some(Line::Checked)),
+        variables,
+    );
     let is_verbose = variables.is_on("SPLITCC_VERBOSE");
     match &record.plain {
         Some(reason) if reason != CCACHE_HIT && (is_verbose || must_tell) => {

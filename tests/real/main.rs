@@ -67,6 +67,7 @@ fn main() {
         ("fast::sound", fast::sound::register),
         ("fast::paused", fast::paused::register),
         ("fast::guest", fast::guest::register),
+        ("fast::check", fast::check::register),
         ("rewrite::model", rewrite::model::register),
         ("rewrite::response", rewrite::response::register),
         ("report::verify", report::verify::register),

@@ -8,6 +8,7 @@
 //! driver.
 
 pub mod ask_driver;
+mod check;
 pub mod children;
 pub mod compile;
 pub mod cut;
@@ -75,6 +76,15 @@ pub fn run(
         session.ending_on(&signals, || {
             let result = run_steps(command, &session).inspect_err(|_| session.forget_savings_from(0));
             session.report_to(record, start.elapsed().as_secs_f64());
+            if let (Ok(Ending::Exited(code)), true) = (&result, settings.is_checked()) {
+                let cache = cache::open(variables).unwrap_or_else(|_| std::env::temp_dir());
+                let (output, failure) =
+                    check::against_driver(*code, command, &cache.join(store::CHECKS), &session)?;
+                record.checked = true;
+                record.check_failure = failure;
+                record.saved = 0.0;
+                return Ok(Ending::of(&output));
+            }
             match result {
                 // If nothing has been printed, the driver can replace this process.
                 Err(reason) if session.transcript.start_over() => {

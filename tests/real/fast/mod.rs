@@ -1,5 +1,6 @@
 //! The speed settings.
 
+pub mod check;
 pub mod guest;
 pub mod incremental;
 pub mod jobs;
