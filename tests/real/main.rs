@@ -68,6 +68,7 @@ fn main() {
         ("fast::paused", fast::paused::register),
         ("fast::guest", fast::guest::register),
         ("fast::check", fast::check::register),
+        ("fast::why", fast::why::register),
         ("rewrite::model", rewrite::model::register),
         ("rewrite::response", rewrite::response::register),
         ("report::verify", report::verify::register),

@@ -4,5 +4,6 @@ pub mod device;
 pub mod image;
 mod inputs;
 pub mod link;
+mod outline;
 mod result;
 pub mod silence;

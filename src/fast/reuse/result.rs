@@ -8,9 +8,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::inputs::Inputs;
+use super::outline::Outline;
 use crate::base::os;
 use crate::fast::jobs::children::Output;
-use crate::fast::jobs::fingerprint::{FIRST_BUILD, Fingerprint};
+use crate::fast::jobs::fingerprint::{CODE_CHANGED, FIRST_BUILD, Fingerprint};
 use crate::fast::jobs::session::{Saving, StepContext, Verdict};
 use crate::fast::relocate::bitcode::Positions;
 use crate::fast::relocate::positions;
@@ -78,16 +79,21 @@ pub fn reuse_or_make<Details: Serialize + DeserializeOwned>(
 
 /// Keeps a finished result's fingerprint as its last one, and returns why the store may lack an entry for it.
 fn replace_last(product: &Product, inputs: &Inputs, cx: &StepContext) -> String {
-    let Inputs { fingerprint, .. } = inputs;
+    let Inputs { fingerprint, modules, .. } = inputs;
     let mut key = store::key("last fingerprint");
     key.word(os::working_folder()).words(&cx.session.settings.output).word(product.kind).words(&product.name);
     let last = cx.session.store().ok().and_then(|store| store.get(Shelf::Notes, &key.finish()));
-    let last_fingerprint: Option<Fingerprint> = last.map(|last| last.0);
+    let (last_fingerprint, last_outline): (Option<Fingerprint>, Option<Outline>) =
+        last.map(|last| last.0).unzip();
     let change = match last_fingerprint {
         Some(last) => fingerprint.change_since(&last, &cx.session.typed),
         None => Some(FIRST_BUILD.to_owned()),
     };
     let Some(change) = change else { return "the store does not have it".to_owned() };
-    let _ = cx.session.keep(Shelf::Notes, &key.finish(), fingerprint, b"");
-    change
+    let outline = Outline::new(os::map(product.output).as_deref().unwrap_or_default(), modules);
+    let _ = cx.session.keep(Shelf::Notes, &key.finish(), &(fingerprint, &outline), b"");
+    match last_outline.filter(|_| change == CODE_CHANGED) {
+        Some(last) => change + &outline.change_since(&last),
+        None => change,
+    }
 }

@@ -8,3 +8,4 @@ pub mod paused;
 pub mod preamble;
 pub mod sound;
 pub mod sycl;
+pub mod why;
