@@ -4,6 +4,7 @@
 mod support;
 
 mod adopt;
+mod layers;
 mod report;
 mod rewrite;
 

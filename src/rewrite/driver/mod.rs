@@ -12,7 +12,7 @@ mod name;
 
 pub use behaviour::{AddedLevel, Compiler, Driver, FlagVariable, Inputs, Seen};
 
-pub use clang::{CLANG, llvm_in};
+pub use clang::CLANG;
 pub use gcc::GCC;
 pub use hipcc::HIPCC;
 pub use icpx::ICPX;
