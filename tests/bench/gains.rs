@@ -69,6 +69,8 @@ fn kernel_time(sandbox: &Sandbox, icpx: &str, limits: &mut Limits) {
         BUILDS[1],
         BUILDS[2],
         ("-O2", "", "-O2"),
+        ("-O2 with exact arithmetic", "", "-O2 -fp-model=precise -ffp-contract=off -Wno-overriding-option"),
+        ("splitcc with -fp-model=fast", "plain/splitcc", "-g -fp-model=fast"),
         ("split by hand", "", "-O2 -Xarch_host -O0 -Xarch_host -g"),
     ];
     for (index, (_, launcher, flags)) in builds.iter().enumerate() {
@@ -93,5 +95,6 @@ fn kernel_time(sandbox: &Sandbox, icpx: &str, limits: &mut Limits) {
     for (build, time) in builds.iter().zip(&times) {
         println!("    {}: {time:.1} ms", build.0);
     }
-    limits.at_most("splitcc / plain -O2", times[2] / times[3], 1.1);
+    limits.at_most("splitcc / plain -O2, both with exact arithmetic", times[2] / times[4], 1.1);
+    limits.at_most("splitcc / plain -O2, both with fast arithmetic", times[5] / times[3], 1.1);
 }

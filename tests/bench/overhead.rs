@@ -1,6 +1,6 @@
 //! What splitcc adds in front of a compiler that does nothing.
 
-use crate::support::{Run, Sandbox, tools};
+use crate::support::{Run, Sandbox};
 use crate::{Limits, build, peak_memory, race};
 
 const POLICY: &str = r#"# A project's policy.
@@ -54,46 +54,31 @@ pub fn added_time(sandbox: &Sandbox, limits: &mut Limits) {
     println!("  peak MB: {:.1}", peak_memory(sandbox, &format!("plain/splitcc {command}")));
 }
 
-/// What `splitcc run` adds to each compile. One `run` provides the variables, and the compiles then take turns
-/// with and without them.
+/// What `splitcc run` adds to a compile, to any other process, and at its start. Each is the difference between a
+/// shell's loop under `run` and the same loop alone.
 pub fn under_run(sandbox: &Sandbox, limits: &mut Limits) {
-    let nothing = prepare(sandbox);
-    // Each hipcc runs a clang that compiles nothing, so that the difference is not lost in a compile's noise.
-    // A question of one word still goes to a real clang.
-    let main = "int main(int count, char** words) { if (count == 2) execv(CLANG, words); }";
-    sandbox.write(
-        "nothing.c",
-        format!("#include <unistd.h>\n#define CLANG {:?}\n{main}\n", tools::path("clang15")),
-    );
-    sandbox.run("gcc -O2 -static nothing.c -o clang++").ok();
-    for name in ["bin/clang++", "llvm/bin/clang++", "llvm/bin/clang++-15"] {
-        sandbox.link(name, &nothing);
-    }
-    sandbox.write("tally", "");
-    let start = format!("HIP_CLANG_PATH={}/llvm/bin", sandbox.root.display());
-    let listing = sandbox.run(&format!("{start} plain/splitcc run -- env -0")).ok();
-    let variables = listing.words().into_iter().filter_map(|pair| pair.split_once('='));
-    for (name, tool) in [
-        ("clang++ on PATH", None),
-        ("hipcc 7 by its path", Some("hipcc7")),
-        ("hipcc 5 by its path", Some("hipcc5")),
-    ] {
-        if !tool.is_none_or(tools::is_installed) {
-            println!("  skipped {name}: it is not installed");
-            continue;
-        }
-        let line = format!(
-            "{start} env {} -g --offload-arch=gfx906 -c k.hip",
-            tool.map_or("clang++".to_owned(), tools::path)
-        );
-        let mut commands = [sandbox.run(&line), sandbox.run(&line)];
-        commands[1].envs(variables.clone()).env("SPLITCC_RUN_TALLY", sandbox.path("tally"));
-        commands.iter_mut().for_each(|command| _ = command.stderr(std::process::Stdio::null()));
-        let seen = sandbox.read("tally").lines().count();
-        let times = race(&mut commands, 200);
-        assert_eq!(sandbox.read("tally").lines().count(), seen + 200);
-        limits.at_most(&format!("ms added to {name}"), times[1] - times[0], 5.0);
-    }
+    const TURNS: usize = 200;
+    prepare(sandbox);
+    sandbox.run("gcc -O2 nothing.c -o bin/clang++").ok();
+    let added = |body: &str, turns: usize| {
+        sandbox.write("loop", format!("for turn in $(seq {turns}); do {body}; done"));
+        let mut commands =
+            ["", "plain/splitcc run --"].map(|start| sandbox.run(&format!("{start} sh -e loop")));
+        commands[1].stderr(std::process::Stdio::null());
+        let times = race(&mut commands, 15);
+        times[1] - times[0]
+    };
+    let start = added(":", 1);
+    let compile = "clang++ -g --offload-arch=gfx906 -c k.hip";
+    let for_a_compile = (added(compile, TURNS) - start) / TURNS as f64;
+    let said = sandbox.run("plain/splitcc run -- sh -e loop").ok().stderr;
+    assert_eq!(said, format!("splitcc: saw {TURNS} compiles\n"));
+    let times =
+        race(&mut ["", "plain/splitcc"].map(|start| sandbox.run(&format!("{start} {compile}"))), TURNS);
+    println!("  a plain prefix adds {:.2} ms", times[1] - times[0]);
+    limits.at_most("ms added to a compile", for_a_compile, 4.0);
+    limits.at_most("ms added to any other process", (added("/bin/true", TURNS) - start) / TURNS as f64, 0.3);
+    limits.at_most("ms added at the start", start, 20.0);
 }
 
 pub fn scaling(sandbox: &Sandbox, limits: &mut Limits) {

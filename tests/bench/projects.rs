@@ -19,7 +19,7 @@ pub fn many_files(sandbox: &Sandbox, limits: &mut Limits) {
         return;
     }
     let rule = compile("@$(START)", ONE_TARGET)
-        .replace("-cuid=fixed", "-MMD")
+        .replace(" -c ", " -MMD -c ")
         .replace("k.cpp", "$<")
         .replace("k.o", "$@");
     sandbox.write(
@@ -30,7 +30,7 @@ pub fn many_files(sandbox: &Sandbox, limits: &mut Limits) {
         let before = busy_seconds();
         (seconds(sandbox, &format!("make -j2 {flags} 'START={start}'")), busy_seconds() - before)
     };
-    let [split, cold, common, source, split_cpu, cold_cpu, common_cpu] = medians(sandbox, || {
+    let [split, first, cold, common, source, split_cpu, cold_cpu, common_cpu] = medians(sandbox, || {
         let common = "#pragma once\n#include <hip/hip_runtime.h>\n#include <map>\n#include <memory>\n#include <string>\n#include <vector>\n\
                       inline int block_size() { return 64; }\n";
         sandbox.write("common.h", common);
@@ -47,16 +47,22 @@ pub fn many_files(sandbox: &Sandbox, limits: &mut Limits) {
             );
             sandbox.write(&format!("{number}.cpp"), source);
         }
-        let (split, cold) = (make(SPLIT, "-B"), make(FAST, "-B"));
+        let split = make(SPLIT, "-B");
+        // Only this forgets the trials too.
+        sandbox.run("rm -rf .cache").ok();
+        let first = make(FAST, "-B");
+        sandbox.run("plain/splitcc cache --clear").ok();
+        let cold = make(FAST, "-B");
         replace(sandbox, "common.h", "return 64", "return 128");
         let common = make(FAST, "");
         replace(sandbox, "7.cpp", "return 0", "return 1");
-        [split.0, cold.0, common.0, make(FAST, "").0, split.1, cold.1, common.1]
+        [split.0, first.0, cold.0, common.0, make(FAST, "").0, split.1, cold.1, common.1]
     });
     println!("  the driver's split {split:.1} s ({split_cpu:.1} s of CPU)");
     println!(
-        "  --fast: cold {cold:.1} s ({cold_cpu:.1} s), after an edit to the common header {common:.1} s ({common_cpu:.1} s), to a source {source:.2} s"
+        "  --fast: the very first build {first:.1} s, cold {cold:.1} s ({cold_cpu:.1} s), after an edit to the common header {common:.1} s ({common_cpu:.1} s), to a source {source:.2} s"
     );
+    limits.at_most("the project's very first build, with its trials", first / split, 1.20);
     limits.at_most("the project, cold", cold / split, 1.15);
     limits.at_most("the project, after an edit to the common header", common / split, 1.15);
 }
@@ -66,9 +72,7 @@ pub fn edit_loop(sandbox: &Sandbox, limits: &mut Limits) {
     if !has(&["hip6", "thrust"]) {
         return;
     }
-    let release = |start: &str| {
-        compile(start, &format!("{ONE_TARGET} -O3")).replace(" -g ", " ").replace("-cuid=fixed", "")
-    };
+    let release = |start: &str| compile(start, &format!("{ONE_TARGET} -O3")).replace(" -g ", " ");
     let debug = |start: &str| compile(start, ONE_TARGET);
     let rdc = |start: &str, part: u32| compile(start, &format!("{ONE_TARGET} -fgpu-rdc -fPIC -DPART={part}"));
     let link = |start: &str| {
@@ -81,7 +85,7 @@ pub fn edit_loop(sandbox: &Sandbox, limits: &mut Limits) {
     for part in [2, 3] {
         sandbox.write(&format!("{part}.cpp"), format!("// Part {part}.\n{}", sandbox.read("k.cpp")));
         let line = rdc(SPLIT, part).replace("k.cpp -o k.o", &format!("{part}.cpp -o {part}.o"));
-        sandbox.run(&line.replace("fixed", &part.to_string())).ok();
+        sandbox.run(&line).ok();
     }
     let program = |start: &str| {
         format!(

@@ -51,7 +51,7 @@ pub fn edit_host_above_kernels(sandbox: &Sandbox) {
 }
 
 pub fn compile(start: &str, flags: &str) -> String {
-    format!("{start} {} -g {flags} -cuid=fixed -x hip -c k.cpp -o k.o", tools::hip("clang22").0)
+    format!("{start} {} -g {flags} -x hip -c k.cpp -o k.o", tools::hip("clang22").0)
 }
 
 pub fn seconds(sandbox: &Sandbox, line: &str) -> f64 {
@@ -95,20 +95,22 @@ pub fn hip(sandbox: &Sandbox, limits: &mut Limits) {
         ("A kernel-heavy HIP file", HEAVY, TWO_TARGETS, [0.70, 0.07]),
     ] {
         let time = |start: &str| seconds(sandbox, &compile(start, targets));
-        let [split, cold, megabytes, host, kernel, header, header_again] = medians(sandbox, || {
+        let [split, cold, megabytes, host, include, kernel, header, header_again] = medians(sandbox, || {
             source.write(sandbox);
             let (split, cold) = (time(SPLIT), time(FAST));
             let megabytes =
                 sandbox.run("plain/splitcc cache --json").ok().json()["memory"].as_f64().unwrap() / 1e6;
             edit_host_above_kernels(sandbox);
             let host = time(FAST);
+            replace(sandbox, "k.cpp", "\"own.h\"\n", "\"own.h\"\n#include <regex.h>\n");
+            let include = time(FAST);
             source.edit_kernel(sandbox);
             let kernel = time(FAST);
             let [header, header_again] = [(); 2].map(|()| {
                 replace(sandbox, "own.h", "return ", "return 1 + ");
                 time(FAST)
             });
-            [split, cold, megabytes, host, kernel, header, header_again]
+            [split, cold, megabytes, host, include, kernel, header, header_again]
         });
         // Neither of these gains from an earlier build, since ccache misses after any edit.
         let optimised = seconds(sandbox, &compile("", &format!("-O2 {targets}")));
@@ -119,16 +121,49 @@ pub fn hip(sandbox: &Sandbox, limits: &mut Limits) {
         );
         println!("    --fast: cold {cold:.1} s, leaving {megabytes:.0} MB paused");
         println!(
-            "    after a host edit {host:.2} s, a kernel edit {kernel:.2} s, a header edit {header:.2} s, another {header_again:.2} s"
+            "    after a host edit {host:.2} s, an added #include {include:.2} s, a kernel edit {kernel:.2} s, a header edit {header:.2} s, another {header_again:.2} s"
         );
         limits.at_most(&format!("{}, cold", source.0), cold / split, cold_limit);
         limits.at_most(&format!("{}, after a host edit", source.0), host / split, edit_limit);
         if source.0 == LIBRARY.0 {
             limits.at_most("library.hip, after a second header edit", header_again / split, 0.15);
+            limits.at_most("library.hip, after an #include is added below the others", include / split, 0.20);
         }
         limits.chart.add(name, [optimised, ccache, host]);
     }
     full_store(sandbox, &compile(FAST, TWO_TARGETS), limits);
+}
+
+/// The header-heavy file on the newest release, whose link generates the device code.
+pub fn newest(sandbox: &Sandbox, limits: &mut Limits) {
+    if !has(&["clang23", "hip6", "thrust"]) {
+        return;
+    }
+    // rocThrust is packaged for HIP 6, whose hip_fp16.h needs declarations that clang 23's own headers dropped.
+    let resources = sandbox.run(&format!("{} -print-resource-dir", tools::path("clang22"))).ok().stdout;
+    let declarations = format!("{}/include/__clang_hip_libdevice_declares.h", resources.trim());
+    sandbox.write(
+        "older.h",
+        format!("#undef __CLANG_HIP_LIBDEVICE_DECLARES_H__\n#include \"{declarations}\"\n"),
+    );
+    let compiler = format!("{} {} -include older.h", tools::path("clang23"), tools::hip6_compile_flags());
+    let time = |start: &str| {
+        seconds(sandbox, &compile(start, ONE_TARGET).replace(&tools::hip("clang22").0, &compiler))
+    };
+    let [split, cold, host] = medians(sandbox, || {
+        LIBRARY.write(sandbox);
+        let cold = time(FAST);
+        edit_host_above_kernels(sandbox);
+        let host = time(FAST);
+        let object = sandbox.bytes("k.o");
+        let split = time(SPLIT);
+        assert!(object == sandbox.bytes("k.o"), "the object is not the driver's");
+        [split, cold, host]
+    });
+    println!(
+        "  library.hip: the driver's split {split:.1} s, --fast cold {cold:.1} s, after a host edit {host:.2} s"
+    );
+    limits.at_most("library.hip on clang 23, after a host edit", host / split, 0.12);
 }
 
 /// Two sources for a CPU and a GPU, both built ahead of time.

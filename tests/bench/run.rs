@@ -67,9 +67,10 @@ pub fn peak_memory(sandbox: &Sandbox, line: &str) -> f64 {
 
 fn main() -> ExitCode {
     type Section = fn(&Sandbox, &mut Limits);
-    let sections: [(&str, Section); 12] = [
+    let sections: [(&str, Section); 13] = [
         ("rebuilds", rebuilds::hip),
         ("sycl", rebuilds::sycl),
+        ("newest", rebuilds::newest),
         ("project", projects::many_files),
         ("loop", projects::edit_loop),
         ("cold", rebuilds::cold),
