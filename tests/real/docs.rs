@@ -8,12 +8,13 @@ use regex::Regex;
 
 use crate::Suite;
 use crate::adopt::examples::{assert_debuggable, targets_in};
+use crate::adopt::farms::on_own_network;
 use crate::rewrite::caches::assert_host;
 use crate::support::{Run, Sandbox, assert_matches, project, tools};
 
 pub fn register(suite: &mut Suite) {
     // The `sh` blocks of these two pages install and test splitcc.
-    suite.add("the README", &["hipcc5", "make"], |sandbox| {
+    suite.add("the README", &["hipcc5", "make", "cmake3"], |sandbox| {
         run_page(sandbox.copy("examples", "examples"), "README.md", false)
     });
     suite.add("the guide", &["icpx", "make", "gdb"], |sandbox| {
@@ -52,7 +53,16 @@ pub fn register(suite: &mut Suite) {
             if needs.contains(&"icpx") {
                 load_oneapi(sandbox);
             }
-            run_text(sandbox, &recipe, true);
+            if needs.contains(&"slurmd") {
+                sandbox.link("bin/sccache", tools::path("sccache"));
+                let commands = recipe.split("```sh").nth(1).unwrap().split("```").next().unwrap();
+                on_own_network(
+                    sandbox,
+                    &format!("start_slurm; start_distcc; start_redis\n{commands}\nredis-cli keys '*' >keys"),
+                );
+            } else {
+                run_text(sandbox, &recipe, true);
+            }
             check(sandbox);
         });
     }
@@ -118,6 +128,13 @@ const RECIPES: &[(&str, &[&str], Check)] = &[
         assert_host(sandbox, "cargo/target/release/libany_above.a", "optimised");
     }),
     ("Caches", &["ccache"], |sandbox| assert_host(sandbox, "any_above.o", "at O0")),
+    ("CI and build farms", &["slurmd", "distcc", "ccache", "sccache", "redis-server", "ip"], |sandbox| {
+        for object in ["slurm.o", "distcc.o", "ccache.o", "sccache.o"] {
+            assert_host(sandbox, object, "at O0");
+        }
+        let keys = sandbox.read("keys");
+        assert!(keys.contains("ccache:") && keys.lines().any(|key| !key.starts_with("ccache:")), "{keys}");
+    }),
     ("clangd", &["clangd"], |sandbox| {
         let command =
             "splitcc --profile debug --fast --jobs=2 hipcc --offload-arch=gfx1030 -DANSWER=42 -c a.cpp";
@@ -166,14 +183,11 @@ pub fn offline_bazel(sandbox: &Sandbox) {
          toolchain(name = 'runtime_toolchain_definition', toolchain_type = ':kind', toolchain = ':none')\n",
     );
     let (java, bazel) = (format!("{}/bazel/lib/jvm", tools::root()), tools::path("bazel"));
-    let start = format!(
-        "JAVA_HOME={java} USER=user exec {bazel} --batch --ignore_all_rc_files --output_base=$HOME/out"
-    );
+    let start =
+        format!("JAVA_HOME={java} USER=user exec {bazel} --ignore_all_rc_files --output_base=$HOME/out");
     let stand_ins = "--override_repository=rules_cc=$HOME/rules --override_repository=local_jdk=$HOME/jdk";
-    sandbox.script(
-        "bin/bazel",
-        &format!("{start} \"$@\" --experimental_repository_disable_download {stand_ins}"),
-    );
+    let for_builds = format!("set -- \"$@\" --experimental_repository_disable_download {stand_ins}");
+    sandbox.script("bin/bazel", &format!("case \"$*\" in *build*) {for_builds};; esac\n{start} \"$@\""));
 }
 
 /// What oneAPI's `setvars.sh` does.
@@ -248,9 +262,12 @@ impl<'a> Reader<'a> {
 
     fn follow(&mut self, session: &'a str) {
         let time = Regex::new(r"[0-9]+\\\.[0-9] s").unwrap();
-        let pattern = |line: &str| match line {
-            "..." => ".*".to_owned(),
-            _ => time.replace_all(&regex::escape(line), "[0-9.]+ s").into_owned() + "\n",
+        // On a busy machine a rebuild may save no wall time. The pages' `why` commands show what it has reused.
+        let summary = Regex::new(r"^splitcc: saw 1 compile(, and saved [0-9.]+ s)?;").unwrap();
+        let pattern = |line: &str| match summary.find(line) {
+            _ if line == "..." => ".*".to_owned(),
+            Some(start) => format!("{}{}\n", &summary.as_str()[1..], regex::escape(&line[start.end()..])),
+            None => time.replace_all(&regex::escape(line), "[0-9.]+ s").into_owned() + "\n",
         };
         for step in session.trim_end().strip_prefix("$ ").unwrap().split("\n$ ") {
             let (command, shown) = step.split_once('\n').unwrap_or((step, ""));
