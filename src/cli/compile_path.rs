@@ -44,7 +44,7 @@ pub fn run(mut request: Request, typed: &[OsString]) -> Result<u8> {
         .as_ref()
         .is_some_and(|plan| plan.after.has_source_files && plan.after.job >= Reach::Compile);
     tally::add((is_compile && !variables.is_on(launch::PLANNED)).then_some(Line::Compile), &variables);
-    intercepted::prepare(&mut execution, &variables);
+    intercepted::prepare(&mut execution, site);
     if let Some(status) = speed::run(&mut execution, site) {
         return Ok(status);
     }

@@ -17,10 +17,10 @@ use crate::base::cache::{self, Key};
 use crate::base::os::{self, os_str};
 use crate::base::text::is_among;
 use crate::base::variables::Variables;
-use crate::rewrite::launch::marks::RUN_OPTIONS;
+use crate::rewrite::launch::{self, marks::RUN_OPTIONS};
 use crate::rewrite::machine::Site;
 use crate::rewrite::options::PolicyOptions;
-use crate::rewrite::policy::{Policy, RUN_FOLDER};
+use crate::rewrite::policy::RUN_FOLDER;
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/intercept.so"));
 const LIBRARY_START: &str = "splitcc-intercept-";
@@ -28,11 +28,12 @@ const LIBRARY_START: &str = "splitcc-intercept-";
 const VARIABLES: &str = "variables";
 /// Tells which machine and container the run is in.
 const MACHINE: &str = "machine";
-/// A digest of what the run does to commands, for a cache that splitcc cannot get in front of.
-pub const SETTINGS: &str = "settings";
 /// The variables that hold for the whole run, even where the build clears them.
 const KEPT: &str = "SPLITCC_PROFILE SPLITCC_ARCH SPLITCC_FAST SPLITCC_JOBS SPLITCC_INCREMENTAL SPLITCC_PRECOMPILE \
     SPLITCC_CHECK SPLITCC_VERBOSE GPU_TARGETS AMDGPU_TARGETS PYTORCH_ROCM_ARCH";
+/// The other variables that can change what splitcc makes of a command.
+const ALSO_READ: &str = "SPLITCC_RUN_OPTIONS SPLITCC_DISABLE SPLITCC_KFD_TOPOLOGY HCC_AMDGPU_TARGET HSA_OVERRIDE_GFX_VERSION* \
+    HSA_XNACK ROCM_TARGET_LST ROCM_PATH HIPCC_* HIP_PLATFORM HIP_CLANG_* HIP_COMPILE_CXX_AS_HIP CCC_OVERRIDE_OPTIONS";
 
 pub struct RunFolder {
     folder: TempDir,
@@ -41,7 +42,7 @@ pub struct RunFolder {
 }
 
 impl RunFolder {
-    pub fn make(options: &PolicyOptions, policy: &Policy, site: Site) -> Result<Self> {
+    pub fn make(options: &PolicyOptions, site: Site) -> Result<Self> {
         let words = options.words();
         let has_line_break = words.iter().any(|word| word.as_encoded_bytes().contains(&b'\n'));
         ensure!(!has_line_break, "an option of `run` holds a line break; remove it");
@@ -55,11 +56,6 @@ impl RunFolder {
 
         let mut kept: Variables = site.variables.iter().filter(|(name, _)| is_among(name, KEPT)).collect();
         kept.set(RUN_OPTIONS, &options);
-        let mut settings = Key::new("splitcc run settings");
-        settings.stamp(os::THIS_PROGRAM.as_ref()).bytes(&as_text(&kept));
-        settings.bytes(&policy.file.as_deref().map(fs::read).transpose()?.unwrap_or_default());
-        fs::write(path(SETTINGS), settings.finish())?;
-
         add_places(&mut kept, site);
         kept.set(tally::VARIABLE, path("tally"));
         fs::write(path(VARIABLES), as_text(&kept))?;
@@ -100,6 +96,20 @@ impl RunFolder {
     pub fn end(self) -> Vec<tally::Line> {
         tally::read(&self.folder.path().join("tally"))
     }
+}
+
+/// Writes a digest of what splitcc would do to a command at this `site`, for a cache that splitcc cannot get in front
+/// of. Returns the file's path even if it could not be written, since a cache that cannot read it serves nothing.
+pub fn write_settings(folder: &Path, options: &PolicyOptions, site: Site) -> PathBuf {
+    let counts = |name| is_among(name, KEPT) || is_among(name, ALSO_READ);
+    let variables: Variables = site.variables.iter().filter(|&(name, _)| counts(name)).collect();
+    let policy_file = launch::load_policy(options, site).ok().and_then(|policy| policy.file);
+    let mut key = Key::new("splitcc run settings");
+    key.stamp(os::THIS_PROGRAM.as_ref()).bytes(&as_text(&variables));
+    key.bytes(&policy_file.and_then(|file| fs::read(file).ok()).unwrap_or_default());
+    let path = folder.join(format!("settings-{}", key.finish()));
+    let _ = os::replace_file(&path, key.finish().as_bytes());
+    path
 }
 
 /// Where the policy and the cache are, for a command that has another folder or no home.

@@ -11,8 +11,8 @@ use super::{cmake, folder};
 use crate::base::os::{self, os_str};
 use crate::base::program_name;
 use crate::base::text::{file_name, is_among};
-use crate::base::variables::Variables;
 use crate::rewrite::launch::{CannotStart, Execution, PLANNED, Request};
+use crate::rewrite::machine::Site;
 use crate::rewrite::options::Options;
 
 /// The compile that `words` stand for, if they come from the library. Any other program replaces this process.
@@ -46,7 +46,8 @@ fn passed(program: &Path) -> (&'static str, OsString) {
 
 /// Under `run`, keeps the library from handing the command to splitcc again. Nothing below a planned command
 /// needs the library, and a farm's nodes may not have it. Below any other, it goes on looking for a compiler.
-pub fn prepare(execution: &mut Execution, variables: &Variables) {
+pub fn prepare(execution: &mut Execution, site: Site) {
+    let variables = site.variables;
     let Some(folder) = variables.get(RUN.to_str().unwrap_or_default()) else { return };
     if execution.plan.is_some() {
         // The library is inside this process too, and must leave all of its children alone.
@@ -57,8 +58,9 @@ pub fn prepare(execution: &mut Execution, variables: &Variables) {
     execution.command.marks.extend(passed);
 
     // This cache is in front of a wrapper that splitcc does not know, so it sees the bare build's command.
-    let settings = Path::new(folder).join(folder::SETTINGS).into_os_string();
-    if let Some(cache) = execution.cache_program().filter(|_| Path::new(&settings).exists()) {
+    if let Some(cache) = execution.cache_program().filter(|_| Path::new(folder).exists()) {
+        let settings =
+            folder::write_settings(folder.as_ref(), &execution.options.policy, site).into_os_string();
         let is_sccache = file_name(cache).starts_with("sccache");
         let name = if is_sccache { "SCCACHE_EXTRAFILES" } else { "CCACHE_EXTRAFILES" };
         let configured =

@@ -46,7 +46,7 @@ pub fn run(options: PolicyOptions, words: &[OsString], count_paused: impl Fn() -
         let mut folder = None;
         if !variables.is_on("SPLITCC_DISABLE") {
             let policy = launch::load_policy(&all_options, site)?;
-            let folder = folder.insert(RunFolder::make(&all_options, &policy, site)?);
+            let folder = folder.insert(RunFolder::make(&all_options, site)?);
             if let Some(warning) = changes::check(&all_options, &policy, words, site) {
                 say(warning.to_string());
                 if warning.severity == Severity::Error {

@@ -18,6 +18,11 @@ pub fn register(suite: &mut Suite) {
         resolved,
     );
     add("a build's own ccache keeps the two kinds of object apart", &["ccache", "hipcc5"], own_ccache);
+    add(
+        "a cache in front of an unknown wrapper keeps each target's objects apart",
+        &["ccache", "clang22"],
+        cache_before_wrapper,
+    );
     add("a site's wrappers are reached, and their plain commands are left alone", &["clang22"], wrappers);
     add("a compiler is reached however it is started", &["clang22", "gcc", "make", "python"], ways_to_start);
     add("the build's other programs do not notice", &["gcc"], bystanders);
@@ -89,6 +94,30 @@ fn own_ccache(sandbox: &Sandbox) {
         assert_eq!(steps(sandbox.write("k.cpp", WITNESS), "device"), ["reused"], "{ccache}");
     }
     assert_matches(&sandbox.run("splitcc run -- ccache --version").ok().stdout, "^ccache version");
+}
+
+/// The wrapper hides that this is HIP, so ccache sees the same command whatever splitcc does below it.
+fn cache_before_wrapper(sandbox: &Sandbox) {
+    sandbox.script("bin/site", "exec clang++-22 -nogpuinc -nogpulib -x hip \"$@\"");
+    for target in ["gfx1030", "gfx1100"] {
+        sandbox.write(&format!("{target}.lst"), format!("{target}\n"));
+        sandbox.write(&format!("{target}.toml"), format!("arch.targets = ['{target}']"));
+    }
+    sandbox.write("k.cpp", "__attribute__((device)) int kept = 1;\n").run("touch -d 2020-01-01 k.cpp").ok();
+    // ccache stores no direct result for a file whose status has just changed.
+    std::thread::sleep(std::time::Duration::from_millis(1100));
+    for setting in ["GPU_TARGETS=@", "HCC_AMDGPU_TARGET=@", "ROCM_TARGET_LST=@.lst", "SPLITCC_POLICY=@.toml"]
+    {
+        // The user may set it for the run, or the build for one command.
+        for start in [format!("{setting} splitcc run --"), format!("splitcc run -- env {setting}")] {
+            sandbox.run("ccache -C -z").ok();
+            for target in ["gfx1030", "gfx1100", "gfx1030"] {
+                sandbox.run(&format!("{} ccache site -g -c k.cpp", start.replace('@', target))).ok();
+                assert_eq!(targets_in(sandbox, "k.o"), target, "{start}");
+            }
+            assert_matches(&sandbox.run("ccache --print-stats").ok().stdout, "\ndirect_cache_hit\t1\n");
+        }
+    }
 }
 
 fn wrappers(sandbox: &Sandbox) {
